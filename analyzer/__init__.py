@@ -1,0 +1,1 @@
+"""Which layers of a Hugging Face model have AMD Ryzen AI NPU kernels."""

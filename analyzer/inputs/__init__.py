@@ -1,0 +1,1 @@
+"""From what a user typed to the files that describe a model."""

@@ -1,0 +1,1 @@
+"""Runs AIE operators on the CPU, under the rules of the device."""

@@ -1,0 +1,1 @@
+"""The pytest option that runs tests on the emulator."""

@@ -1,0 +1,1 @@
+"""Bundled AIE operators, a folder each; they make up the `bundled` registry."""

@@ -1,0 +1,1 @@
+"""Which kernel serves which operation on which device."""
