@@ -6,8 +6,8 @@ from typing import Any
 
 from iron_analyze.registry.formula import ROW_FUNCTIONS, Formula, parse
 from iron_analyze.registry.kernel import Kernel
-from iron_analyze.registry.trial import LEAVE_ON_CPU, Match, Trial, kernel_names
 from iron_analyze.registry.patterns import Binding, bindings
+from iron_analyze.registry.trial import LEAVE_ON_CPU, Match, Trial, kernel_names
 
 _WORDS = {
     "+": "add",
@@ -34,6 +34,8 @@ class _Step:
     #: How many operands the host must first repeat to the size that the kernel takes.
     widened: int = 0
     refusal: str = ""
+    #: Whether the kernel is launched once for each repeat of a smaller operand.
+    repeated: bool = False
 
 
 _Plan = Mapping[Formula, _Step]
@@ -75,17 +77,19 @@ class _Coverer:
         trial = Trial(kernel, sizes, kernel.violations(sizes, set(), self.device, self.dtype))
         if trial.obstacles:
             return _Step(None, refusal=trial.match().reason)
-        widened = 0
+        widened, repeated = 0, False
         for name, operand in binding.operands.items():
             wanted, found = kernel.operands.get(name, "full"), self._role(operand)
             if wanted == found or ({wanted, found} == {"row", "full"} and sizes["rows"] == 1):
                 continue
             prepared = operand.is_number or operand.name in self.attributes.get("prepared", ())
-            if not (prepared and (wanted == "full" or found == "scalar")):
+            if not prepared and wanted == "full" and found in ("row", "tiled"):
+                repeated = True
+            elif not (prepared and (wanted == "full" or found == "scalar")):
                 words = f"takes {_ROLE_WORDS[wanted]} as {name}, found {_ROLE_WORDS[found]}"
                 return _Step(None, refusal=f"{kernel.id} {words}")
             widened += 2 if wanted == "full" else 1
-        return _Step(trial, widened)
+        return _Step(trial, widened, repeated=repeated)
 
     def _role(self, part: Formula) -> str:
         if part.is_number:
@@ -124,6 +128,10 @@ def _describe(plan: _Plan) -> Match:
         cause = "-".join(sorted(absent or lacking))
         return Match("missing", (), "; ".join(reasons), LEAVE_ON_CPU, cause)
     trials = [step.trial for step in plan.values() if step.trial is not None]
+    if len(trials) == 1 and any(step.repeated for step in plan.values()):
+        kernel = trials[0].kernel
+        reason = f"{kernel.id} does not broadcast, so it is launched once per repeat"
+        return Match("composed", (kernel,), reason, f"compose from {kernel.id}", "broadcast")
     if len(trials) == 1:
         return trials[0].match()
     kernels = tuple(trial.kernel for trial in trials)

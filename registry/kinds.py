@@ -38,9 +38,11 @@ _MATRIX = Kind(
 _WINDOW = _names("kernel", "stride", "padding", "dilation", "square", "batch")
 _CONVOLUTION = Kind(
     _WINDOW
-    | _names("in_channels", "out_channels", "groups", "grouping", "causal", "positions", "rank"),
+    | _names(
+        "in_channels", "out_channels", "groups", "grouping", "causal", "positions", "rank", "taps"
+    ),
     _names(bias="a bias"),
-    work=("in_channels", "out_channels", "positions"),
+    work=("in_channels", "out_channels", "positions", "taps"),
 )
 _POOL = Kind(
     _WINDOW | _names("channels", "rank", "count_include_pad"),
@@ -59,6 +61,7 @@ KINDS: Mapping[str, Kind] = {
             "batch",
             "heads",
             "causal",
+            "cross",
             "scale",
             "queries",
             "keys",

@@ -7,8 +7,8 @@ from iron_analyze.registry.covering import cover
 from iron_analyze.registry.decomposition import decompositions
 from iron_analyze.registry.kernel import Kernel
 from iron_analyze.registry.kinds import KINDS
-from iron_analyze.registry.trial import LEAVE_ON_CPU, RUNS_ON_NPU, Match, Trial, kernel_names
 from iron_analyze.registry.operation import Operation
+from iron_analyze.registry.trial import LEAVE_ON_CPU, RUNS_ON_NPU, Match, Trial, kernel_names
 
 #: Masks that change nothing until there are more keys than they span.
 _SPANS = ("window", "chunk")
@@ -53,9 +53,9 @@ def _single_kernel(
         for span in sorted(dormant - set(best.kernel.features)):
             limit = f"{best.kernel.id} has no {span}: exact up to {attributes[span]} tokens"
             result = replace(result, reason="; ".join(filter(None, [result.reason, limit])))
-    elif spans := [v.found for v in best.obstacles if v.attribute in _SPANS]:
-        if len(spans) == len(best.obstacles):
-            result = replace(result, workaround=f"exact up to {min(spans)} tokens")
+    elif all(obstacle.attribute in _SPANS for obstacle in best.obstacles):
+        longest = min(obstacle.found for obstacle in best.obstacles)
+        result = replace(result, workaround=f"exact up to {longest} tokens")
     return result
 
 
