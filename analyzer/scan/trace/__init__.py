@@ -1,0 +1,1 @@
+"""Runs a model on tensors that hold no data, and records every call."""
