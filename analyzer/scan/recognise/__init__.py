@@ -1,0 +1,1 @@
+"""Groups the calls of a trace into operations, by what they compute."""

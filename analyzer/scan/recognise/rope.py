@@ -1,0 +1,178 @@
+"""Rotary position embedding: any arithmetic that turns pairs of a row by known angles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from iron_analyze.scan.recognise.group import Group, Unclaimed, copied, is_plain_copy, result_of
+from iron_analyze.scan.trace.graph import Mark, Node, Origin, Use, Value, whole
+from iron_analyze.scan.trace.indexing import (
+    Integers,
+    flat_index,
+    index_of,
+    offsets_of,
+    split_by_piece,
+)
+from iron_analyze.scan.trace.recorder import contiguous
+from iron_analyze.scan.trace.values import TooLargeError, sample
+
+#: Three products and sums for each element.
+_FLOPS_PER_ELEMENT = 3
+
+
+@dataclass(frozen=True)
+class _Term:
+    """Output element `columns[i]` takes `weights[i]` times the input at `offsets[i]`."""
+
+    source: Use
+    columns: Integers
+    offsets: Integers
+    weights: NDArray[np.float64]
+
+
+def find_rope(calls: Unclaimed) -> None:
+    turned: set[Node] = set()
+    for node in calls.all():
+        if node.name == "mul" and (table := _angle_table(node)) is not None:
+            if table.value.dtype.is_complex:
+                calls.claim(_complex_rotation(node, table))
+            else:
+                turned.add(node)
+        elif not node.inputs or not all(use.node in turned for use in node.inputs):
+            continue
+        elif is_plain_copy(node):
+            turned.add(node)
+        elif node.name in ("add", "sub", "cat"):
+            turned.add(node)
+            if group := _rotation(node, turned, calls):
+                calls.claim(group)
+                turned.difference_update(group.nodes)
+
+
+def _angle_table(node: Node) -> Use | None:
+    tables = [use for use in node.inputs if use.origin == Origin.KNOWN]
+    is_table = len(tables) == 1 and len(node.inputs) == 2 and tables[0].value.marks & Mark.ANGLES
+    return tables[0] if is_table else None
+
+
+def _complex_rotation(node: Node, table: Use) -> Group:
+    rotated = next(use for use in node.inputs if use is not table)
+    pairs = node.output.layout.size
+    width = 2 * rotated.shape[-1]
+    attributes = {"layout": "pairs", "rows": 2 * pairs // width, "width": width}
+    real = rotated.node.inputs[0] if rotated.node and is_plain_copy(rotated.node) else rotated
+    real = Use(real.value, contiguous((*rotated.shape[:-1], width)))
+    moved = 4 * (2 * pairs + table.layout.distinct)
+    flops = 2 * pairs * _FLOPS_PER_ELEMENT
+    return Group("rope", [node], node.call, [real], [real], attributes, flops, moved)
+
+
+def _rotation(root: Node, turned: set[Node], calls: Unclaimed) -> Group | None:
+    shape, size = root.output.layout.shape, root.output.layout.size
+    # Stacking the two members of each pair leaves them on an axis of their own.
+    width = shape[-2] * 2 if len(shape) > 2 and shape[-1] == 2 and root.name == "cat" else shape[-1]
+    if width % 2 or not size:
+        return None
+    tracer = _LinearMap(turned, calls)
+    try:
+        # The last row is at the latest position; at the first, nothing turns.
+        terms = tracer.terms(whole(root.output), flat_index(shape, np.arange(size - width, size)))
+    except TooLargeError:
+        return None
+    layout = _layout(terms, width)
+    inner = [node for node in tracer.nodes if node is not root]
+    shared = [node for node in inner if not calls.users(node.output) <= set(tracer.nodes)]
+    if layout is None or any(node in turned for node in shared):
+        return None
+    rotated = Use(
+        terms[0].source.value, contiguous((*shape[: -2 if width != shape[-1] else -1], width))
+    )
+    return Group(
+        "rope",
+        [node for node in tracer.nodes if node not in shared],
+        root.call,
+        [rotated, *tracer.tables.values()],
+        result_of(root),
+        {"layout": layout, "rows": size // width, "width": width},
+        size * _FLOPS_PER_ELEMENT,
+        2 * (2 * size + max(use.layout.distinct for use in tracer.tables.values())),
+    )
+
+
+class _LinearMap:
+    """Follows some elements of a result back to the elements that they are a weighted sum of."""
+
+    def __init__(self, turned: set[Node], calls: Unclaimed) -> None:
+        self.turned, self.calls = turned, calls
+        self.nodes: dict[Node, None] = {}
+        self.tables: dict[Value, Use] = {}
+
+    def terms(self, use: Use, index: Integers) -> list[_Term]:
+        offsets = offsets_of(use.layout, index)
+        node = use.node
+        if node is None or not self._is_part(node):
+            return [_Term(use, np.arange(len(offsets)), offsets, np.ones(len(offsets)))]
+        self.nodes[node] = None
+        index, _ = index_of(use.value.layout, offsets)
+        if is_plain_copy(node):
+            return self.terms(copied(node), index)
+        if node.name == "cat":
+            shapes = [piece.shape for piece in node.inputs]
+            return [
+                _Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
+                for piece, inside, local in split_by_piece(shapes, node.argument("dim"), index)
+                for term in self.terms(node.inputs[piece], local)
+            ]
+        if (table := _angle_table(node)) is not None:
+            self.tables[table.value] = table
+            rotated = next(operand for operand in node.inputs if operand is not table)
+            return _scaled(self.terms(rotated, index), sample(table, index))
+        ones = np.ones(len(offsets))
+        if node.name == "neg":
+            return _scaled(self.terms(node.inputs[0], index), -ones)
+        sign = node.argument("alpha") * (-1 if node.name == "sub" else 1)
+        first, second = (self.terms(operand, index) for operand in node.inputs)
+        return first + _scaled(second, sign * ones)
+
+    def _is_part(self, node: Node | None) -> bool:
+        if node is None or node not in self.calls:
+            return False
+        if node in self.turned or node.name == "neg":
+            return True
+        if is_plain_copy(node):
+            return node.inputs[-1].value.dtype.is_complex == node.output.dtype.is_complex
+        return node.name == "cat" and any(
+            use.node and use.node.name == "neg" for use in node.inputs
+        )
+
+
+def _scaled(terms: list[_Term], factors: NDArray[np.float64]) -> list[_Term]:
+    return [
+        _Term(term.source, term.columns, term.offsets, term.weights * factors[term.columns])
+        for term in terms
+    ]
+
+
+def _layout(terms: list[_Term], width: int) -> str | None:
+    """How the inputs are paired, if the terms rotate every pair of a row; otherwise None."""
+    offsets = np.unique(np.concatenate([term.offsets for term in terms]))
+    if len({term.source.value for term in terms}) != 1 or len(offsets) != width:
+        return None
+    matrix = np.zeros((width, width))
+    reads = np.zeros((width, width), dtype=bool)
+    for term in terms:
+        where = (term.columns, np.searchsorted(offsets, term.offsets))
+        np.add.at(matrix, where, term.weights)
+        reads[where] = True
+    every = np.arange(width)
+    pairings = {"halves": every.reshape(2, -1), "pairs": every.reshape(-1, 2).T}
+    # Results may come out in the other order: queries and keys are then permuted alike.
+    for layout, (first, second) in pairings.items():
+        for low, high in pairings.values():
+            blocks = [(low, first), (low, second), (high, first), (high, second)]
+            cos, minus_sin, sin, cos_again = (matrix[block] for block in blocks)
+            only_pairs = sum(int(reads[block].sum()) for block in blocks) == reads.sum()
+            if only_pairs and np.allclose(cos, cos_again) and np.allclose(sin, -minus_sin):
+                return layout
+    return None

@@ -1,0 +1,55 @@
+"""Scans a model: from the cache if it is there, by tracing if that works, or else from source."""
+
+from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.scan import cache
+from iron_analyze.scan.result import DEFAULT_SEQ_LEN, Scan, ScanOptions
+
+
+def scan(source: ModelSource, options: ScanOptions, use_cache: bool = True) -> Scan:
+    if not use_cache:
+        return _fresh(source, options)
+    entry = cache.entry_for(source, options)
+    if (found := cache.load(entry)) is None:
+        found = _fresh(source, options)
+        cache.store(entry, found)
+    return found
+
+
+def _fresh(source: ModelSource, options: ScanOptions) -> Scan:
+    if source.custom_code and not options.trust_remote_code:
+        advice = "For an exact verdict, read its code and then pass --trust-remote-code."
+        return _from_source(source, options, "its custom code was not run", advice)
+    from iron_analyze.scan.trace.failure import TraceError
+    from iron_analyze.scan.traced import scan_by_tracing
+
+    try:
+        return scan_by_tracing(source, options)
+    except TraceError as error:
+        if source.custom_code:
+            advice = "For an exact verdict, use a transformers that this code runs on, or a port."
+        elif len(source.config) == 1:
+            advice = "For an exact verdict, try the config of a published model of this type."
+        else:
+            advice = "For an exact verdict, mend that cause and check again."
+        return _from_source(source, options, str(error), advice)
+
+
+def _from_source(source: ModelSource, options: ScanOptions, failure: str, advice: str) -> Scan:
+    from iron_analyze.source import scan_source
+
+    try:
+        found = scan_source(source)
+    except IronAnalyzeError as error:
+        message = f"{source.name}: not traced ({failure}), and {error.message}"
+        raise IronAnalyzeError(message, error.hint or advice) from error
+    return Scan(
+        method="source",
+        model_type=str(source.config.get("model_type", "")),
+        architecture=found.architecture,
+        seq_len=options.seq_len or DEFAULT_SEQ_LEN,
+        batch=options.batch,
+        operations=found.operations,
+        notes=(*found.notes, advice),
+        failure=failure,
+    )

@@ -1,0 +1,119 @@
+"""Turns the trace of a model into a scan: its distinct operations, each with a count."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.registry import Operation
+from iron_analyze.scan.recognise.group import Group, describe, size_in_bytes
+from iron_analyze.scan.recognise.grouping import group_calls
+from iron_analyze.scan.result import Scan, ScanOptions, Tower
+from iron_analyze.scan.storage import Storage, wildcard
+from iron_analyze.scan.towers import TowerNames
+from iron_analyze.scan.trace.build import UnbuiltTower
+from iron_analyze.scan.trace.passes import Pass, Trace, Untraced
+from iron_analyze.scan.trace.tracing import trace_model
+
+
+def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: bool = True) -> Scan:
+    """Raises `TraceError` if no part of the model can be traced."""
+    trace = trace_model(source, options, skip_repeats)
+    model = trace.model
+    storage, names = Storage(model, source.config), TowerNames(model)
+    grouped = [(done, group_calls(done.nodes)) for done in trace.passes]
+    operations: list[Operation] = []
+    towers: dict[str, str] = {}
+    for done, groups in grouped:
+        found = list(_operations(done, groups, names, storage))
+        operations += found
+        for operation in found:
+            towers.setdefault(operation.tower, done.inputs)
+    for part in trace.untraced:
+        operations.append(_unknown(part, trace, names))
+        towers.setdefault(operations[-1].tower, "not traced")
+    weight_bytes, notes = storage.summarise(group for _, groups in grouped for group in groups)
+    if any(isinstance(module, UnbuiltTower) for module in model.modules()):
+        notes.append("Parameters and bytes leave out the tower that could not be built.")
+    return Scan(
+        method="trace",
+        model_type=source.config.get("model_type") or model.config.model_type,
+        architecture=type(model).__name__,
+        seq_len=trace.seq_len,
+        batch=options.batch,
+        operations=_merge(operations),
+        parameters=sum(weight.numel() for weight in model.parameters()),
+        weight_bytes=weight_bytes,
+        quantization=storage.quantization.describe() if storage.quantization else None,
+        towers=tuple(Tower(name, inputs) for name, inputs in towers.items()),
+        notes=(*trace.notes, *notes),
+    )
+
+
+def _operations(
+    done: Pass, groups: list[Group], names: TowerNames, storage: Storage
+) -> Iterator[Operation]:
+    towers = [names.of_call(group.call) for group in groups]
+    # What lies outside the towers is a projector or a head only if there are towers.
+    label = done.label if any(towers) else done.label.removesuffix(" projector")
+    for group, tower in zip(groups, towers, strict=True):
+        assert group.call is not None
+        operation = _operation(group)
+        paths = group.call.paths()
+        place = {
+            "phase": done.phase,
+            "tower": tower or label,
+            "layer": type(group.call.module).__name__,
+            "path": wildcard(group.call.path),
+        }
+        if storage.quantization is not None:
+            for path in paths:
+                yield from (replace(step, **place) for step in storage.unpacking(group, path))  # type: ignore[arg-type]
+        yield replace(operation, count=len(paths), **place)  # type: ignore[arg-type]
+
+
+def _operation(group: Group) -> Operation:
+    if group.kind == "identity":
+        return Operation("identity", placement="host", remark="changes no value")
+    moved = group.bytes
+    if moved is None:
+        moved = sum(map(size_in_bytes, [*group.inputs, *group.outputs]))
+    return Operation(
+        group.kind,
+        group.attributes,
+        tuple(map(describe, group.inputs)),
+        tuple(map(describe, group.outputs)),
+        group.flops,
+        moved,
+        placement=group.placement,
+        remark=group.remark,
+    )
+
+
+def _unknown(part: Untraced, trace: Trace, names: TowerNames) -> Operation:
+    whole_model = part.module is trace.model
+    tower = None if whole_model else names.of_module(part.module)
+    return Operation(
+        "untraced",
+        phase=part.phase,
+        tower=tower or next((p.label for p in trace.passes if p.phase == "prefill"), "model"),
+        layer=type(
+            getattr(part.module, "config", None)
+            if isinstance(part.module, UnbuiltTower)
+            else part.module
+        ).__name__,
+        path=wildcard(part.path),
+        placement="unknown",
+        remark=f"not traced: {part.cause}",
+    )
+
+
+def _merge(operations: Iterable[Operation]) -> tuple[Operation, ...]:
+    first: dict[str, Operation] = {}
+    counts: Counter[str] = Counter()
+    for operation in operations:
+        key = json.dumps(vars(operation) | {"count": 0}, default=vars)
+        first.setdefault(key, operation)
+        counts[key] += operation.count
+    return tuple(replace(operation, count=counts[key]) for key, operation in first.items())
