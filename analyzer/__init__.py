@@ -1,1 +1,37 @@
-"""Which layers of a Hugging Face model have AMD Ryzen AI NPU kernels."""
+"""Which layers of a Hugging Face model have AMD Ryzen AI NPU kernels.
+
+>>> report = iron_analyze.check("mixtral")
+>>> report.verdict, [gap.kind for gap in report.gaps]
+('gaps', ['moe_experts', 'moe_router'])
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from iron_analyze.errors import IronAnalyzeError
+
+if TYPE_CHECKING:
+    from iron_analyze.checking import check, kernels
+    from iron_analyze.registry import Kernel
+    from iron_analyze.report.findings import Finding
+    from iron_analyze.report.gaps import Gap
+    from iron_analyze.report.report import Report
+
+__all__ = ["Finding", "Gap", "IronAnalyzeError", "Kernel", "Report", "check", "kernels"]
+
+# Imported on first use: pytest loads this package in every run, for the emulator's option.
+_MODULES = {
+    "check": "checking",
+    "kernels": "checking",
+    "Kernel": "registry",
+    "Finding": "report.findings",
+    "Gap": "report.gaps",
+    "Report": "report.report",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

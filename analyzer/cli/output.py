@@ -1,0 +1,33 @@
+"""Results go to stdout; errors and progress go to stderr."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+from iron_analyze.errors import IronAnalyzeError
+
+if TYPE_CHECKING:
+    from iron_analyze.report.console import Page
+
+FOUND_GAPS = 1
+COULD_NOT_RUN = 2
+
+
+def page(stderr: bool = False) -> "Page":
+    from rich.console import Console
+
+    from iron_analyze.report.console import Page
+
+    return Page(Console(stderr=stderr, highlight=False))
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, allow_nan=False))
+
+
+def print_error(error: IronAnalyzeError) -> None:
+    sys.stdout.flush()
+    errors = page(stderr=True)
+    errors.line(("error: ", "bold red"), error.message)
+    if error.hint:
+        errors.line(("hint: ", "bold"), error.hint)

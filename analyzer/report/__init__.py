@@ -1,0 +1,1 @@
+"""Operations and kernels in, verdict out: as data and for the terminal."""

@@ -1,0 +1,171 @@
+"""A report as the terminal shows it: the verdict, the operations, then the gaps."""
+
+from collections.abc import Iterable, Sequence
+
+from iron_analyze.report import wording
+from iron_analyze.report.console import STYLES, Page
+from iron_analyze.report.findings import Finding
+from iron_analyze.report.gaps import Gap
+from iron_analyze.report.report import Report
+
+#: Beyond these, the short form sums rows and gaps up.
+_SHAPES_LISTED = 6
+_MINOR_GAPS_LISTED = 3
+_WORST_FIRST = ("missing", "unknown", "composed", "padded", "native", "host")
+
+
+def print_report(page: Page, report: Report, everything: bool = False) -> None:
+    _print_verdict(page, report)
+    page.line()
+    _print_operations(page, report, everything)
+    _print_gaps(page, report.gaps, everything)
+    if report.notes:
+        page.heading("Notes")
+        for note in report.notes:
+            page.paragraph(note, "- ")
+
+
+def print_comparison(page: Page, reports: Sequence[Report]) -> None:
+    """The gaps that several models share, and those that each has alone."""
+    page.heading(f"Comparison of {len(reports)} models")
+    holders: dict[str, dict[int, Gap]] = {}
+    for number, report in enumerate(reports, 1):
+        page.line(f"[{number}] {report.model.name}: ", (report.verdict, STYLES[report.verdict]))
+        for gap in report.gaps:
+            holders.setdefault(gap.signature, {}).setdefault(number, gap)
+    for title, is_shared in (("Shared gaps", True), ("Gaps of one model", False)):
+        rows = [
+            [
+                next(iter(gaps.values())).id,
+                _worst(gap.status for gap in gaps.values()),
+                " ".join(f"[{number}]" for number in gaps),
+            ]
+            for gaps in holders.values()
+            if (len(gaps) > 1) == is_shared
+        ]
+        page.line()
+        if rows:
+            rows.sort(key=lambda row: (_WORST_FIRST.index(row[1]), -len(row[2]), row[2]))
+            page.table([title, "Status", "Models"], rows, flexible=[0, 2])
+        else:
+            page.line(f"{title}: none")
+
+
+def _print_verdict(page: Page, report: Report) -> None:
+    model = report.model
+    counts = [
+        wording.plural(count, f"{status} {noun}")
+        for status, noun in (("missing", "kernel"), ("unknown", "part"))
+        if report.scan == "trace" and (count := sum(gap.status == status for gap in report.gaps))
+    ]
+    summary = f" ({', '.join(counts)})" if counts else ""
+    verdict = (report.verdict, f"bold {STYLES[report.verdict]}")
+    page.line((model.name, "bold"))
+    page.line("Verdict: ", verdict, f" on {report.device}{summary}")
+    for phase, share in report.npu_share.items():
+        flops, moved = wording.percent(share.flops), wording.percent(share.bytes)
+        line = f"the NPU can take {flops} of FLOPs and {moved} of bytes"
+        partial = any(finding.kind == "untraced" for finding in report.operations)
+        page.line(f"{phase.capitalize() + ':':9}{line}{' that were traced' * partial}")
+    if report.unproven_kernels:
+        kernels = ", ".join(f"{name} ({how})" for name, how in report.unproven_kernels.items())
+        page.paragraph(
+            f"it rests on kernels not known to have run on an NPU: {kernels}", "Caution: "
+        )
+    if report.upstream_verdict:
+        page.line(f"With upstream's kernels alone: {report.upstream_verdict}")
+    facts = [model.architecture]
+    if model.parameters is not None and model.weight_bytes is not None:
+        facts += [
+            f"{wording.quantity(model.parameters)} parameters",
+            f"{wording.size(model.weight_bytes)} stored",
+        ]
+    facts += filter(None, [model.quantization])
+    page.paragraph(", ".join(facts), "Model:   ")
+    if report.scan == "source":
+        page.paragraph(f"read from source only, because {report.failure}", "Scan:    ")
+    elif len(report.towers) == 1:
+        page.paragraph(f"{report.towers[0].inputs}, batch {report.batch}", "Input:   ")
+    else:
+        page.line(f"Input:   batch {report.batch}; sizes are given with each tower")
+
+
+def _print_operations(page: Page, report: Report, everything: bool) -> None:
+    listed = [finding for finding in report.operations if everything or finding.status != "host"]
+    phases = list(dict.fromkeys(finding.phase for finding in listed))
+    inputs = {tower.name: tower.inputs for tower in report.towers}
+    rows: list[list[str]] = []
+    for tower in dict.fromkeys(finding.tower for finding in listed):
+        if len(report.towers) > 1:
+            rows.append([f"[{tower}: {inputs[tower]}]"])
+        members = [finding for finding in listed if finding.tower == tower]
+        rows += _rows(members, phases, everything or report.scan == "source")
+    header = ["Operation", "Where", "Details", "Calls", *(phase.capitalize() for phase in phases)]
+    page.table(header, rows, flexible=[1, 2])
+
+
+def _rows(findings: list[Finding], phases: Sequence[str], everything: bool) -> list[list[str]]:
+    places: dict[tuple[str, str, str], list[Finding]] = {}
+    for finding in findings:
+        places.setdefault((finding.kind, wording.detail(finding), finding.path), []).append(finding)
+    families: dict[tuple[str, ...], dict[tuple[str, str], list[Finding]]] = {}
+    for (kind, detail, path), members in places.items():
+        family = families.setdefault((kind, *_statuses(members, phases)), {})
+        family.setdefault((detail, path if everything else ""), []).extend(members)
+    kinds = list(dict.fromkeys(finding.kind for finding in findings))
+    rows = []
+    for (kind, *statuses), family in sorted(families.items(), key=lambda f: kinds.index(f[0][0])):
+        if len(family) > _SHAPES_LISTED and not everything:
+            family = {(f"{len(family)} variants", ""): [f for row in family.values() for f in row]}
+        for (detail, _), members in family.items():
+            calls = max(sum(f.count for f in members if f.phase == phase) for phase in phases)
+            rows.append([kind, _where(members), detail, f"{calls:,}", *statuses])
+    return rows
+
+
+def _statuses(findings: list[Finding], phases: Sequence[str]) -> list[str]:
+    return [_worst(f.status for f in findings if f.phase == phase) for phase in phases]
+
+
+def _worst(statuses: Iterable[str]) -> str:
+    return min(statuses, key=_WORST_FIRST.index, default="-")
+
+
+def _where(findings: list[Finding]) -> str:
+    """The last name in the first path, and how many other places there are."""
+    paths = dict.fromkeys(finding.path for finding in findings)
+    names = [name for name in next(iter(paths)).split(".") if name not in ("", "*")]
+    return (names[-1] if names else "(top)") + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
+
+
+def _print_gaps(page: Page, gaps: Sequence[Gap], everything: bool) -> None:
+    if not gaps:
+        return
+    page.heading("Gaps, most serious first")
+    serious = sum(gap.status in ("missing", "unknown") for gap in gaps)
+    shown = len(gaps) if everything else serious + _MINOR_GAPS_LISTED
+    for number, gap in enumerate(gaps[:shown], 1):
+        status = (gap.status, STYLES[gap.status])
+        page.line(f"{number}. ", (gap.id, "bold"), ": ", status, _weight(gap))
+        others = len({operation.path for operation in gap.operations}) - 1
+        place = f"{gap.layer} at {gap.path or 'the top'}" + (
+            f" and {others} more" if others else ""
+        )
+        page.paragraph(place, "   where: ")
+        page.paragraph(gap.reason, "   why:   ")
+        page.paragraph(gap.workaround, "   way:   ")
+        page.line(f"   next:  {gap.command}")
+    if rest := gaps[shown:]:
+        names = ", ".join(gap.id for gap in rest)
+        page.paragraph(f"Also composed or padded: {names}. Pass --all to see them.")
+
+
+def _weight(gap: Gap) -> str:
+    """Prefill is bound by arithmetic and decode by memory, so each is given in its own measure."""
+    prefill, decode = gap.shares.get("prefill"), gap.shares.get("decode")
+    measures = [(prefill.flops if prefill else 0, "prefill FLOPs")]
+    if decode and decode.bytes:
+        measures.append((decode.bytes, "decode bytes"))
+    elif prefill:
+        measures.append((prefill.bytes, "prefill bytes"))
+    return "".join(f", {wording.percent(part)} of {words}" for part, words in measures if part)

@@ -1,0 +1,88 @@
+"""Short phrases for operations and quantities."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from iron_analyze.registry import Operation
+from iron_analyze.registry.kernel import show
+from iron_analyze.registry.kinds import KINDS
+
+Attributes = Mapping[str, Any]
+
+
+def detail(operation: Operation) -> str:
+    """What sets an operation apart from others of its kind, whatever the phase."""
+    attributes = operation.attributes
+    if "formula" in attributes:
+        return str(attributes["formula"])
+    if "calls" in attributes:
+        return (
+            f"as {attributes['same_as']}"
+            if attributes["same_as"]
+            else ", ".join(attributes["calls"])
+        )
+    if operation.placement == "unknown" or operation.kind not in KINDS:
+        return operation.layer
+    sizes = _SIZES.get(operation.kind, lambda a: str(a.get("function", "")))(attributes)
+    features = [
+        name.replace("_", " ") + ("" if attributes[name] is True else f" {show(attributes[name])}")
+        for name in KINDS[operation.kind].features
+        if attributes.get(name) and operation.kind not in ("moe_router", "dequantize")
+    ]
+    return ", ".join([sizes, *features])
+
+
+def percent(fraction: float) -> str:
+    """Never rounds a part up to the whole, or down to nothing."""
+    if 0 < fraction < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def quantity(count: int, units: tuple[str, ...] = ("", "K", "M", "B", "T")) -> str:
+    power = min((len(str(round(float(f"{count:.3g}")))) - 1) // 3, len(units) - 1)
+    return f"{count / 1000**power:.3g}{units[power]}"
+
+
+def size(count: int) -> str:
+    return quantity(count, (" B", " kB", " MB", " GB", " TB"))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _attention(a: Attributes) -> str:
+    heads = f"{a['heads']}/{a['kv_heads']}" if a["heads"] != a["kv_heads"] else a["heads"]
+    width = (
+        f"{a['head_dim']}/{a['value_dim']}" if a["head_dim"] != a["value_dim"] else a["head_dim"]
+    )
+    return f"{heads} heads of {width}{', causal' * a['causal']}{', cross' * a['cross']}"
+
+
+def _window(a: Attributes) -> str:
+    stride = f" stride {max(a['stride'])}" if max(a["stride"]) > 1 else ""
+    return f"{show(a['kernel'])}{stride}"
+
+
+def _convolution(a: Attributes) -> str:
+    grouping = "" if a["grouping"] == "dense" else f", {a['grouping']}"
+    return f"{a['in_channels']}>{a['out_channels']}, k{_window(a)}{grouping}"
+
+
+_SIZES: Mapping[str, Callable[[Attributes], str]] = {
+    **dict.fromkeys(["linear", "matmul"], lambda a: f"{a['in_features']}>{a['out_features']}"),
+    **dict.fromkeys(["conv1d", "conv2d", "conv3d", "conv_transpose"], _convolution),
+    **dict.fromkeys(["max_pool", "avg_pool"], _window),
+    "attention": _attention,
+    "rope": lambda a: f"{a['width']} in {a['layout']}",
+    "embedding": lambda a: f"{a['entries']} rows of {a['width']}",
+    "reduce": lambda a: f"{a['function']} of {a['width']}",
+    "group_norm": lambda a: f"{a['channels']} in {plural(a['groups'], 'group')}",
+    "moe_router": lambda a: f"top {a['top_k']} of {a['experts']}, {a['scoring'] or 'raw'}",
+    "moe_experts": lambda a: f"{a['top_k']} of {a['experts']}, width {a['intermediate_size']}",
+    "selective_scan": lambda a: f"{a['channels']} channels, state {a['state_size']}",
+    "ssd_scan": lambda a: f"{a['heads']} heads of {a['head_dim']}, state {a['state_size']}",
+    "gated_delta_rule": lambda a: f"{a['heads']} heads of {a['key_dim']}x{a['value_dim']}",
+    "dequantize": lambda a: f"{a['method']} {a['format']}",
+}
