@@ -1,0 +1,23 @@
+"""The source scan: which layers a config would build, and what each of them calls."""
+
+from dataclasses import dataclass
+
+from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.registry.operation import Operation
+
+
+@dataclass(frozen=True)
+class SourceScan:
+    """The layers found by reading. No operation in it has shapes, so none can be matched."""
+
+    architecture: str
+    operations: tuple[Operation, ...]
+    notes: tuple[str, ...]
+
+
+def scan_source(source: ModelSource) -> SourceScan:
+    """List the layers of custom code, or of a type that transformers ships, without running it."""
+    # This brings in libcst, which takes longer to import than a cached check takes to finish.
+    from iron_analyze.source.inventory import take_inventory
+
+    return SourceScan(*take_inventory(source))
