@@ -16,8 +16,20 @@ if TYPE_CHECKING:
     from iron_analyze.report.findings import Finding
     from iron_analyze.report.gaps import Gap
     from iron_analyze.report.report import Report
+    from iron_analyze.surveying.ranking import Survey
+    from iron_analyze.surveying.survey import survey
 
-__all__ = ["Finding", "Gap", "IronAnalyzeError", "Kernel", "Report", "check", "kernels"]
+__all__ = [
+    "Finding",
+    "Gap",
+    "IronAnalyzeError",
+    "Kernel",
+    "Report",
+    "Survey",
+    "check",
+    "kernels",
+    "survey",
+]
 
 # Imported on first use: pytest loads this package in every run, for the emulator's option.
 _MODULES = {
@@ -27,6 +39,8 @@ _MODULES = {
     "Finding": "report.findings",
     "Gap": "report.gaps",
     "Report": "report.report",
+    "survey": "surveying.survey",
+    "Survey": "surveying.ranking",
 }
 
 if not TYPE_CHECKING:

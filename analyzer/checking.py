@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
@@ -70,17 +70,17 @@ def kernels(
         raise IronAnalyzeError(
             f"{kind} is not a kind of operation", f"choose from {', '.join(KINDS)}"
         )
-    one_registry = isinstance(registries, str | os.PathLike | dict)
-    one_folder = isinstance(operators, str | os.PathLike)
     try:
-        found = load_kernels(
-            [registries] if one_registry else registries or (),  # type: ignore[arg-type]
-            [operators] if one_folder else operators or (),  # type: ignore[arg-type]
-        )
+        found = load_kernels(as_list(registries), as_list(operators))
     except RegistryError as error:
         hint = "`iron-analyze kernels --all` shows valid entries; docs/registry.md gives the format"
         raise IronAnalyzeError(str(error), hint) from error
     return tuple(kernel for kernel in found if kind in (None, kernel.kind))
+
+
+def as_list(given: Any) -> list[Any]:
+    """Lets one name, path or document stand for a list of them."""
+    return [given] if isinstance(given, str | os.PathLike | Mapping) else list(given or ())
 
 
 def validate_device(device: str) -> None:

@@ -24,7 +24,8 @@ Registries = Annotated[
     Option(
         "--registry",
         metavar="R",
-        help="iron, iron-2026.03, bundled or a TOML file; repeatable. Default: iron and bundled, which files add to.",
+        help="iron, iron-2026.03, bundled or a TOML file; repeatable. "
+        "Default: iron and bundled, which files add to.",
     ),
 ]
 Operators = Annotated[

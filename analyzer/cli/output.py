@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from iron_analyze.errors import IronAnalyzeError
@@ -19,6 +21,20 @@ def page(stderr: bool = False) -> "Page":
     from iron_analyze.report.console import Page
 
     return Page(Console(stderr=stderr, highlight=False))
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with the steps done and the steps in all."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = page(stderr=True).console
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def print_json(data: Any) -> None:

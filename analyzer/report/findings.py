@@ -58,7 +58,7 @@ def find(operations: Iterable[Operation], kernels: Sequence[Kernel], device: str
 def shares(part: Iterable[Finding], whole: Sequence[Finding]) -> dict[str, Share]:
     """For each phase with any work, the share of it that `part` makes up."""
     chosen = list(part)
-    result = {}
+    result: dict[str, Share] = {}
     for phase in dict.fromkeys(finding.phase for finding in whole):
         (flops, moved), (all_flops, all_moved) = _totals(chosen, phase), _totals(whole, phase)
         if all_moved:

@@ -76,11 +76,16 @@ def find_gaps(findings: Sequence[Finding], model: str) -> tuple[Gap, ...]:
     return tuple(sorted(gaps, key=lambda gap: (_RANKS[gap.status], -gap.weight)))
 
 
+def abstract_formula(formula: str) -> str:
+    """The formula with `c` for each constant."""
+    return re.sub(r"(?<![\w.])-?\d[\d.]*(e[-+]?\d+)?", "c", formula)
+
+
 def _signature(finding: Finding) -> str:
     if finding.status == "unknown":
         return f"{finding.kind} {finding.layer} {finding.reason}"
     if finding.status != "padded" and "formula" in finding.attributes:
-        return re.sub(r"(?<![\w.])-?\d[\d.]*(e[-+]?\d+)?", "c", finding.attributes["formula"])
+        return abstract_formula(finding.attributes["formula"])
     return _name(finding)
 
 

@@ -1,6 +1,6 @@
 """A report as the terminal shows it: the verdict, the operations, then the gaps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from iron_analyze.report import wording
 from iron_analyze.report.console import STYLES, Page
@@ -11,7 +11,6 @@ from iron_analyze.report.report import Report
 #: Beyond these, the short form sums rows and gaps up.
 _SHAPES_LISTED = 6
 _MINOR_GAPS_LISTED = 3
-_WORST_FIRST = ("missing", "unknown", "composed", "padded", "native", "host")
 
 
 def print_report(page: Page, report: Report, everything: bool = False) -> None:
@@ -37,7 +36,7 @@ def print_comparison(page: Page, reports: Sequence[Report]) -> None:
         rows = [
             [
                 next(iter(gaps.values())).id,
-                _worst(gap.status for gap in gaps.values()),
+                wording.worst(gap.status for gap in gaps.values()),
                 " ".join(f"[{number}]" for number in gaps),
             ]
             for gaps in holders.values()
@@ -45,7 +44,7 @@ def print_comparison(page: Page, reports: Sequence[Report]) -> None:
         ]
         page.line()
         if rows:
-            rows.sort(key=lambda row: (_WORST_FIRST.index(row[1]), -len(row[2]), row[2]))
+            rows.sort(key=lambda row: (wording.WORST_FIRST.index(row[1]), -len(row[2]), row[2]))
             page.table([title, "Status", "Models"], rows, flexible=[0, 2])
         else:
             page.line(f"{title}: none")
@@ -124,11 +123,7 @@ def _rows(findings: list[Finding], phases: Sequence[str], everything: bool) -> l
 
 
 def _statuses(findings: list[Finding], phases: Sequence[str]) -> list[str]:
-    return [_worst(f.status for f in findings if f.phase == phase) for phase in phases]
-
-
-def _worst(statuses: Iterable[str]) -> str:
-    return min(statuses, key=_WORST_FIRST.index, default="-")
+    return [wording.worst(f.status for f in findings if f.phase == phase) for phase in phases]
 
 
 def _where(findings: list[Finding]) -> str:

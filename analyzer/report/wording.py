@@ -1,6 +1,6 @@
 """Short phrases for operations and quantities."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from iron_analyze.registry import Operation
@@ -8,6 +8,12 @@ from iron_analyze.registry.kernel import show
 from iron_analyze.registry.kinds import KINDS
 
 Attributes = Mapping[str, Any]
+
+WORST_FIRST = ("missing", "unknown", "composed", "padded", "native", "host")
+
+
+def worst(statuses: Iterable[str]) -> str:
+    return min(statuses, key=WORST_FIRST.index, default="-")
 
 
 def detail(operation: Operation) -> str:

@@ -1,19 +1,24 @@
 """Scans a model: from the cache if it is there, by tracing if that works, or else from source."""
 
+from iron_analyze import store
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
-from iron_analyze.scan import cache
+from iron_analyze.scan.cache_key import scan_key
 from iron_analyze.scan.result import DEFAULT_SEQ_LEN, Scan, ScanOptions
 
 
 def scan(source: ModelSource, options: ScanOptions, use_cache: bool = True) -> Scan:
     if not use_cache:
         return _fresh(source, options)
-    entry = cache.entry_for(source, options)
-    if (found := cache.load(entry)) is None:
+    if (found := cached_scan(source, options)) is None:
         found = _fresh(source, options)
-        cache.store(entry, found)
+        store.save(store.entry("scans", scan_key(source, options)), found.to_dict())
     return found
+
+
+def cached_scan(source: ModelSource, options: ScanOptions) -> Scan | None:
+    data = store.load(store.entry("scans", scan_key(source, options)))
+    return None if data is None else Scan.from_dict(data)
 
 
 def _fresh(source: ModelSource, options: ScanOptions) -> Scan:

@@ -13,6 +13,7 @@ from iron_analyze.scan.result import Scan, ScanOptions, Tower
 from iron_analyze.scan.storage import Storage, wildcard
 from iron_analyze.scan.towers import TowerNames
 from iron_analyze.scan.trace.build import UnbuiltTower
+from iron_analyze.scan.trace.failure import TraceError, cause_of
 from iron_analyze.scan.trace.passes import Pass, Trace, Untraced
 from iron_analyze.scan.trace.tracing import trace_model
 
@@ -22,7 +23,11 @@ def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: boo
     trace = trace_model(source, options, skip_repeats)
     model = trace.model
     storage, names = Storage(model, source.config), TowerNames(model)
-    grouped = [(done, group_calls(done.nodes)) for done in trace.passes]
+    try:
+        grouped = [(done, group_calls(done.nodes)) for done in trace.passes]
+    except Exception as error:
+        # Values are worked out late, so a fault in the model's own tables surfaces only here.
+        raise TraceError(f"its trace could not be interpreted: {cause_of(error)}") from error
     operations: list[Operation] = []
     towers: dict[str, str] = {}
     for done, groups in grouped:

@@ -220,7 +220,9 @@ def _is_causal_step(product: Node, keys: Use, calls: Unclaimed) -> bool:
 
 def _projected_from(use: Use) -> set[Value]:
     """The activations behind `use`, just before the nearest products or convolutions."""
-    found, seen, pending = set(), set(), [use]
+    found: set[Value] = set()
+    seen: set[Node] = set()
+    pending = [use]
     while pending and len(seen) < _MAX_STEPS:
         node = pending.pop().node
         if node is not None and node not in seen:

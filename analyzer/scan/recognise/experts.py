@@ -152,7 +152,8 @@ def _child_towards(block: Call | None, node: Node) -> Call | None:
 
 def _ancestors(selection: Node, block: Call | None, calls: Unclaimed) -> dict[Node, None]:
     """The selection and what leads to it, back to the product that scores the experts."""
-    found, pending = {}, [selection]
+    found: dict[Node, None] = {}
+    pending = [selection]
     while pending:
         node = pending.pop()
         if node not in found and node in calls and is_inside(node, block):

@@ -177,4 +177,4 @@ def common_call(first: Call | None, second: Call | None) -> Call | None:
 
 
 def is_inside(node: Node, call: Call | None) -> bool:
-    return node.call is not None and call in node.call.lineage()
+    return node.call is not None and any(outer is call for outer in node.call.lineage())

@@ -1,0 +1,1 @@
+"""Checks many models, to rank the kernels that are missing."""

@@ -1,0 +1,82 @@
+"""What a survey keeps of one model's report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from iron_analyze.registry.kinds import KINDS
+from iron_analyze.report.findings import Finding
+from iron_analyze.report.gaps import abstract_formula
+from iron_analyze.report.report import Report, Verdict
+from iron_analyze.report.wording import worst
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    type: str
+    #: None when the model could be neither traced nor read; `error` then says why.
+    scan: Literal["trace", "source"] | None = None
+    verdict: Verdict = "unknown"
+    #: Why the model was not traced.
+    error: str | None = None
+    architecture: str | None = None
+    parameters: int | None = None
+    generates: bool = False
+    #: The worst status of each kind of operation in the model.
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    #: The ids of its missing gaps, by kind.
+    missing: Mapping[str, list[str]] = field(default_factory=dict)
+    calls: int = 0
+    unknown_calls: int = 0
+    #: What its operations compute, leaving sizes aside.
+    traits: list[str] = field(default_factory=list)
+    #: The name of the most similar other model that is supported.
+    similar: str | None = None
+
+    @classmethod
+    def of(cls, report: Report) -> "Entry":
+        work = [finding for finding in report.operations if finding.status != "host"]
+        missing: dict[str, list[str]] = {}
+        for gap in report.gaps:
+            if gap.status == "missing":
+                missing.setdefault(gap.kind, []).append(gap.id)
+        return cls(
+            name=report.model.name,
+            type=report.model.type,
+            scan=report.scan,
+            verdict=report.verdict,
+            error=report.failure,
+            architecture=report.model.architecture,
+            parameters=report.model.parameters,
+            generates=any(finding.phase == "decode" for finding in work),
+            kinds={
+                kind: worst(finding.status for finding in work if finding.kind == kind)
+                for kind in dict.fromkeys(finding.kind for finding in work)
+            },
+            missing=missing,
+            calls=sum(finding.count for finding in work),
+            unknown_calls=sum(finding.count for finding in work if finding.status == "unknown"),
+            traits=sorted({trait for finding in work for trait in _traits(finding)}),
+        )
+
+    def likeness(self, other: "Entry") -> tuple[float, float]:
+        """The share of traits in common, and then the closeness in size. Higher is more alike."""
+        mine, theirs = set(self.traits), set(other.traits)
+        apart = abs(math.log((self.parameters or 1) / (other.parameters or 1)))
+        return len(mine & theirs) / max(len(mine | theirs), 1), -apart
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "traits"}
+
+
+def _traits(finding: Finding) -> list[str]:
+    attributes = finding.attributes
+    flags = [*KINDS[finding.kind].features, "causal", "cross"] if finding.kind in KINDS else []
+    traits = [
+        finding.kind,
+        finding.phase,
+        *(f"{finding.kind} {f}" for f in flags if attributes.get(f)),
+    ]
+    return [*traits, abstract_formula(attributes["formula"])] if "formula" in attributes else traits
