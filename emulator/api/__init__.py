@@ -1,0 +1,1 @@
+"""Stands in for the `aie` package of mlir-aie 1.4: records a design, and runs nothing."""

@@ -1,0 +1,1 @@
+"""The rules of the device that can be checked before a design runs."""
