@@ -1,0 +1,1 @@
+"""Runs operator tests in a child process, and reports on them."""

@@ -1,0 +1,41 @@
+"""What `iron-analyze test` does."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from iron_analyze.emulator.testing import report
+from iron_analyze.emulator.testing.results import Evidence, OperatorResult
+from iron_analyze.emulator.testing.runner import Settings, choose_device, find_operators, run_tests
+
+
+def run_and_print(
+    paths: Iterable[Path],
+    device: str | None,
+    hardware: bool,
+    keyword: str | None,
+    timeout_s: float,
+    as_json: bool,
+) -> bool:
+    """Prints results as they come, and returns whether every operator passed."""
+
+    def show(lines: Iterable[str]) -> None:
+        if not as_json:
+            print(*lines, sep="\n", flush=True)
+
+    folders = find_operators(paths)
+    settings = Settings(choose_device(device, hardware), hardware, keyword, timeout_s)
+    operators = []
+    for folder in folders:
+        evidence: Evidence = "hardware" if hardware else "emulated"
+        operator = OperatorResult(str(folder), settings.device, evidence, [])
+        operators.append(operator)
+        show(report.heading(operator))
+        for result in run_tests(folder, settings):
+            operator.tests.append(result)
+            show(report.describe_test(result))
+        show([])
+        if as_json:
+            print(json.dumps(operator.to_dict(), allow_nan=False), flush=True)
+    show(report.summary(operators))
+    return all(operator.passed for operator in operators)

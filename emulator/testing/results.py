@@ -1,0 +1,37 @@
+"""The outcome of an operator's tests."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Outcome = Literal["passed", "failed", "skipped"]
+Evidence = Literal["emulated", "hardware"]
+
+
+@dataclass(frozen=True)
+class TestResult:
+    """`launches` holds each Launch as a dictionary, and is empty on hardware."""
+
+    name: str
+    outcome: Outcome
+    message: str = ""
+    relative_l2_error: float | None = None
+    launches: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class OperatorResult:
+    folder: str
+    device: str
+    evidence: Evidence
+    tests: list[TestResult]
+
+    def count(self, outcome: Outcome) -> int:
+        return sum(test.outcome == outcome for test in self.tests)
+
+    @property
+    def passed(self) -> bool:
+        """Skipped tests prove nothing, so at least one must have passed."""
+        return self.count("passed") > 0 and self.count("failed") == 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": 1, "passed": self.passed, **asdict(self)}
