@@ -13,6 +13,7 @@ from iron_analyze.cli import output
 from iron_analyze.cli.check import check
 from iron_analyze.cli.kernels import kernels
 from iron_analyze.cli.survey import survey
+from iron_analyze.cli.test import test
 from iron_analyze.errors import IronAnalyzeError
 
 #: Importing torch and transformers allocates millions of objects, and frees almost none.
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, survey, kernels):
+for command in (check, test, survey, kernels):
     app.command()(command)
 
 
