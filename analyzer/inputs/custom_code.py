@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from iron_analyze.errors import IronAnalyzeError
@@ -51,13 +52,13 @@ def config_reference(config: Mapping[str, Any]) -> ClassReference | None:
 
 def read_custom_code(
     name: str, config: Mapping[str, Any], files: ModelFiles | None
-) -> tuple[dict[str, str], list[str]]:
-    """The text of the model's file, its config's file and what they import; and notes."""
+) -> tuple[dict[str, str], Path, list[str]]:
+    """The text of the model's and config's files and what they import; their folder; notes."""
     model = model_reference(config)
     if model.repo and not (files and files.find(model.file)):
         files = HubFiles(HubAddress(model.repo))
     pending = [found.file for found in (model, config_reference(config)) if found]
-    if files is None or not files.find(model.file):
+    if files is None or not (model_path := files.find(model.file)):
         raise IronAnalyzeError(
             f"{name} needs its own code, and {model.file} is missing",
             f"put {' and '.join(dict.fromkeys(pending))} beside config.json, "
@@ -86,7 +87,8 @@ def read_custom_code(
                     f"the code of {name} imports more than {MAX_SOURCE_FILES} files of its own",
                     "remove the imports that the model does not need",
                 )
-    return code, [f"The model's code refers to {file}, which is missing." for file in absent]
+    notes = [f"The model's code refers to {file}, which is missing." for file in absent]
+    return code, model_path.parents[model.file.count("/")].absolute(), notes
 
 
 def _reference(config: Mapping[str, Any], head: str) -> ClassReference:

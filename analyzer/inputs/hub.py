@@ -36,8 +36,12 @@ class HubFiles:
         self._prefix = f"{address.subfolder}/" if address.subfolder else ""
         #: Why the Hub cannot be asked, in which case only its cache is read.
         self._outage: Exception | None = None
-        self._found_any = False
-        self._listing = (None if refresh else self._recall_listing()) or self._request_listing()
+        recalled = None if refresh else self._recall_listing()
+        self._listing = recalled or self._request_listing()
+        self._listing_is_new = recalled is None
+        entry_points = [address.file or "config.json", "config.json", "adapter_config.json"]
+        if self._outage and not any(map(self.find, entry_points)):
+            raise _explain(address, self._outage) from self._outage
 
     def find(self, name: str) -> Path | None:
         remote_name = self._prefix + name
@@ -49,9 +53,14 @@ class HubFiles:
             cached = Path(self._listing.snapshot, remote_name)
             if cached.is_file():
                 return cached
-        path = self._download(remote_name)
-        self._found_any |= path is not None
-        return path
+        return self._download(remote_name)
+
+    def remember_listing(self) -> None:
+        """Let the next few minutes' calls do without the Hub. A failed call is not remembered."""
+        if self._listing and self._listing_is_new:
+            with contextlib.suppress(OSError):
+                self._listing_file().parent.mkdir(parents=True, exist_ok=True)
+                self._listing_file().write_text(json.dumps(asdict(self._listing)), encoding="utf-8")
 
     def names(self) -> Sequence[str]:
         listed = self._listing.sizes if self._listing else ()
@@ -75,10 +84,13 @@ class HubFiles:
         except errors.RemoteEntryNotFoundError:
             return None
         except Exception as error:  # The HTTP client's own errors pass through huggingface_hub.
-            if self._outage and self._found_any:
-                return None
             wrapped = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
-            raise _explain(self._address, self._outage or wrapped or error) from error
+            is_bare_404 = type(wrapped) is errors.HfHubHTTPError and (
+                wrapped.response.status_code == 404
+            )
+            if self._outage or is_bare_404:
+                return None
+            raise _explain(self._address, wrapped or error) from error
 
     def _request_listing(self) -> _Listing | None:
         from huggingface_hub import HfApi, constants, errors
@@ -101,15 +113,11 @@ class HubFiles:
         if not (info.siblings and info.sha):
             return None
         repository = repo_folder_name(repo_id=self._address.repo, repo_type="model")
-        listing = _Listing(
+        return _Listing(
             sizes={file.rfilename: file.size or 0 for file in info.siblings},
             snapshot=str(Path(constants.HF_HUB_CACHE, repository, "snapshots", info.sha).resolve()),
             time=time.time(),
         )
-        with contextlib.suppress(OSError):
-            self._listing_file().parent.mkdir(parents=True, exist_ok=True)
-            self._listing_file().write_text(json.dumps(asdict(listing)), encoding="utf-8")
-        return listing
 
     def _recall_listing(self) -> _Listing | None:
         try:

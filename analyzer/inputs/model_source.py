@@ -17,6 +17,6 @@ class ModelSource:
     preprocessor: Mapping[str, Any] = field(default_factory=dict)
     #: File name to text, for a model whose code transformers does not ship.
     custom_code: Mapping[str, str] = field(default_factory=dict)
-    #: The folder that holds `config.json` and any custom code.
+    #: The folder that holds the custom code, or else `config.json`.
     folder: Path | None = None
     notes: tuple[str, ...] = ()

@@ -50,11 +50,15 @@ def resolve(model: str | os.PathLike[str], *, refresh: bool = False) -> ModelSou
 
 def from_config(name: str, config_dict: Mapping[str, Any]) -> ModelSource:
     """The source for a config that is already in memory, checked as a file would be."""
-    origin = config_dict.get("_name_or_path")
-    # Custom code can only be found where the config was loaded from.
-    if config_dict.get("auto_map") and origin and Path(str(origin)).is_dir():
-        return _source(name, config_dict, FolderFiles(Path(origin)), Path(origin).absolute())
-    return _source(name, config_dict, None, None)
+    files: ModelFiles | None = None
+    if config_dict.get("auto_map") and str(config_dict.get("model_type")) not in model_types():
+        # Custom code can only be found where the config was loaded from.
+        origin = str(config_dict.get("_name_or_path") or "")
+        if origin and Path(origin).is_dir():
+            files = FolderFiles(Path(origin))
+        elif address := parse_id(origin):
+            files = HubFiles(address)
+    return _source(name, config_dict, files, None)
 
 
 class _Resolver:
@@ -68,6 +72,8 @@ class _Resolver:
             text = text.strip().strip("\"'")
         if not text:
             raise IronAnalyzeError("no model was named", _FORMS)
+        if re.search(r"[\x00-\x1f]", text):
+            raise IronAnalyzeError(f"{text!r} holds a control character", _FORMS)
         if is_url(text):
             return self._from_hub(parse_url(text))
 
@@ -109,7 +115,9 @@ class _Resolver:
             raise gguf_error(f"{address}/{address.file}")
         is_config = address.file.endswith(".json") and not _COMPANION.fullmatch(address.file)
         files = HubFiles(address, refresh=self._refresh)
-        return self._from_files(str(address), files, address.file if is_config else "")
+        source = self._from_files(str(address), files, address.file if is_config else "")
+        files.remember_listing()
+        return source
 
     def _from_file(self, path: Path) -> ModelSource:
         if path.suffix.lower() == ".gguf":
@@ -160,7 +168,7 @@ def _source(
     config, notes = clean_config(name, raw)
     code: dict[str, str] = {}
     if config.get("model_type") not in model_types():
-        code, code_notes = read_custom_code(name, config, files)
+        code, folder, code_notes = read_custom_code(name, config, files)
         notes += code_notes
     elif config.get("auto_map"):
         notes.append(
@@ -168,7 +176,7 @@ def _source(
             "was analysed."
         )
     if files is None:
-        return ModelSource(name, config, custom_code=code, notes=tuple(notes))
+        return ModelSource(name, config, {}, code, folder, tuple(notes))
     for file, method in _QUANTIZER_FILES.items():
         if "quantization_config" not in config and (settings := _optional_json(name, files, file)):
             config["quantization_config"] = {"quant_method": method, **settings}

@@ -51,7 +51,7 @@ _ON_COLLECTIONS: dict[str, Callable[..., Any]] = {
     **{f"builtins.{f.__name__}": f for f in (len, list, tuple, enumerate, zip, reversed, dict)},
     "collections.OrderedDict": dict,
 }
-_METHODS = {
+_METHODS: dict[type, set[str]] = {
     str: {"lower", "upper", "split", "strip", "startswith", "endswith", "count"},
     list: {"append", "extend", "insert", "pop", "copy", "reverse", "index", "count"},
     tuple: {"index", "count"},

@@ -25,10 +25,10 @@ from iron_analyze.source.reader import MAX_STEPS, Reader
 from iron_analyze.source.same_code import same_as
 from iron_analyze.source.values import Class, SourceFile, options_of
 
-_HEADS = (
+_GENERATING_HEADS = (
     "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES",
+    "MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES",
     "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES",
-    "MODEL_MAPPING_NAMES",
     "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES",
 )
 
@@ -80,7 +80,10 @@ def _shipped_classes(reader: Reader, source: ModelSource, notes: list[str]) -> t
         )
     config_class = configs.config_class(reader, model_type)
     stated = source.config.get("architectures") or []
-    heads = [name for table in _HEADS if (name := model_class_name(model_type, table))]
+    # BERT and its kin are listed as causal models too, but are encoders.
+    is_encoder = model_class_name(model_type, "MODEL_FOR_MASKED_LM_MAPPING_NAMES")
+    tables = [*(() if is_encoder else _GENERATING_HEADS), "MODEL_MAPPING_NAMES"]
+    heads = [name for table in tables if (name := model_class_name(model_type, table))]
     named = [dotted for name in [*stated, *heads] if (dotted := shipped_class(name, model_type))]
     model_class = reader.imported(named[0]) if named else None
     if not isinstance(model_class, Class):

@@ -18,7 +18,6 @@ from iron_analyze.source.values import (
     options_of,
 )
 
-_INDEX = re.compile(r"(?<![^._])\d+(?![^.])")
 #: Inference passes none of these.
 _TRAINING_INPUTS = re.compile(r".*labels?|.*_positions|return_loss")
 
@@ -116,7 +115,7 @@ def _children(instance: Instance) -> Iterator[tuple[str, Instance]]:
     for name, value in [*instance.attributes.items(), *members]:
         for option in options_of(value):
             if isinstance(option, Instance) and not option.is_config:
-                yield _INDEX.sub("*", str(name)), option
+                yield "*" if str(name).isdigit() else str(name), option
 
 
 def _switches(instance: Instance) -> tuple[Any, ...]:

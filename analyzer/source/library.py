@@ -116,7 +116,9 @@ def call_external(
     elif (is_layer and ".nn." in callee.dotted) or not is_torch:
         instance = Instance(callee, reader.doubt)
         initialise_base(reader, instance, args, kwargs)
-        return instance if is_layer or "model" in callee.name else UNKNOWN
+        if is_layer or "model" in callee.name:
+            return instance
+        return call_unknown(reader, args, kwargs)
     elif callee.dotted.count(".") == 1 and not args and not kwargs:
         # An activation class from ACT2CLS.
         return callee

@@ -214,7 +214,7 @@ class Reader(Statements):
     def _module_scope(self, module: str) -> Scope | None:
         if module not in self._scopes:
             file = self._files.find(module)
-            scope = self._scopes[module] = file and Scope(file, doubt=self.doubt)
+            scope = self._scopes[module] = Scope(file, doubt=self.doubt) if file else None
             if scope:
                 calls, self.calls = self.calls, None
                 self.follow(parse(scope.file), scope)

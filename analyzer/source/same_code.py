@@ -22,8 +22,10 @@ Definition = ast.FunctionDef | ast.ClassDef
 _PREFERRED = ("llama", "mistral", "mixtral", "gemma", "qwen2", "bert", "t5", "gpt2", "clip", "vit")
 _FORWARD = b"\n    def forward("
 _METHOD_END = re.compile(rb"\n {0,4}[^ \n)#]")
-_NOT_CODE = re.compile(rb'""".*?"""|#[^\n]*', re.DOTALL)
+_COMMENT = re.compile(rb"  # .*|\n *#.*")
 _NOT_OPERATORS = bytes(set(range(256)) - set(b"*+/@["))
+#: Classes with one `forward` may still differ in their helpers and attributes.
+_MAX_COPIES = 3
 _MAX_CANDIDATES = 40
 
 
@@ -31,7 +33,6 @@ _MAX_CANDIDATES = 40
 class _Candidate:
     path: Path
     name: str
-    forward: bytes
 
 
 def same_as(file: SourceFile, class_name: str) -> str | None:
@@ -41,18 +42,18 @@ def same_as(file: SourceFile, class_name: str) -> str | None:
     forward = _methods(cls).get("forward") if isinstance(cls, ast.ClassDef) else None
     if not isinstance(cls, ast.ClassDef) or forward is None:
         return None
-    wanted = _fingerprint(cls, definitions)
     body = "\n".join(map(ast.unparse, _without_docstring(forward.body))).encode()
-    similar = _by_operators(body.count(b"self.")).get(body.translate(None, _NOT_OPERATORS), [])
+    calls = [call.encode() for call in _library_calls(forward)]
+    operators = body.translate(None, _NOT_OPERATORS)
     own_folder = file.package.rpartition(".")[2] if file.shipped else None
-    calls = _library_calls(forward)
-    distinct: dict[bytes, list[_Candidate]] = defaultdict(list)
-    for candidate in similar:
-        if candidate.path.parent.name != own_folder and all(
-            call.encode() in candidate.forward for call in calls
-        ):
-            distinct[candidate.forward].append(candidate)
-    shortlist = [candidate for copies in distinct.values() for candidate in copies[:3]]
+    # Text tests, the cheapest first, leave a few classes to parse.
+    shortlist = [
+        candidate
+        for text, copies in _shipped_forwards().get(body.count(b"self."), {}).items()
+        if all(call in text for call in calls) and _operators(text) == operators
+        for candidate in [c for c in copies if c.path.parent.name != own_folder][:_MAX_COPIES]
+    ]
+    wanted = _fingerprint(cls, definitions) if shortlist else None
     for candidate in shortlist[:_MAX_CANDIDATES]:
         if _shipped_fingerprint(candidate.path, candidate.name) == wanted:
             return candidate.name
@@ -70,14 +71,14 @@ def _library_calls(function: ast.FunctionDef) -> set[str]:
 
 
 @functools.cache
-def _by_self_uses() -> dict[int, list[_Candidate]]:
-    """Every shipped `forward`, by a count that renaming keeps. Parsing them all takes a minute."""
+def _shipped_forwards() -> dict[int, dict[bytes, list[_Candidate]]]:
+    """The text of every shipped `forward`, by its uses of `self`, which renaming keeps."""
 
     def rank(path: Path) -> tuple[int, Path]:
         folder = path.parent.name
         return _PREFERRED.index(folder) if folder in _PREFERRED else len(_PREFERRED), path
 
-    index = defaultdict(list)
+    index: dict[int, dict[bytes, list[_Candidate]]] = defaultdict(lambda: defaultdict(list))
     for path in sorted(transformers_folder().glob("models/*/modeling_*.py"), key=rank):
         text = path.read_bytes()
         start = 0
@@ -86,30 +87,29 @@ def _by_self_uses() -> dict[int, list[_Candidate]]:
             forward = text[start : end.start() if end else len(text)]
             header = text.rfind(b"\nclass ", 0, start) + len(b"\nclass ")
             name = text[header : text.find(b"(", header)].decode()
-            index[forward.count(b"self.")].append(_Candidate(path, name, forward))
+            index[forward.count(b"self.")][forward].append(_Candidate(path, name))
     return index
 
 
 @functools.cache
-def _by_operators(self_uses: int) -> dict[bytes, list[_Candidate]]:
-    index = defaultdict(list)
-    for candidate in _by_self_uses().get(self_uses, ()):
-        code = _NOT_CODE.sub(b"", candidate.forward)
-        body = re.split(rb":\s*\n", code, maxsplit=1)[-1]
-        index[body.translate(None, _NOT_OPERATORS)].append(candidate)
-    return index
+def _operators(forward: bytes) -> bytes:
+    """The arithmetic and indexing in a method's body."""
+    code = _COMMENT.sub(b"", b"".join(forward.split(b'"""')[::2]))
+    return code.partition(b":\n")[2].translate(None, _NOT_OPERATORS)
 
 
 @functools.cache
 def _shipped_fingerprint(path: Path, name: str) -> str | None:
-    definitions = functools.partial(_cut_definition, path.read_text(encoding="utf-8"))
+    definitions = functools.cache(
+        functools.partial(_cut_definition, path.read_text(encoding="utf-8"))
+    )
     cls = definitions(name)
     return _fingerprint(cls, definitions) if isinstance(cls, ast.ClassDef) else None
 
 
 def _definitions(file: SourceFile) -> Callable[[str], Definition | None]:
     if file.shipped:
-        return functools.partial(_cut_definition, file.text)
+        return functools.cache(functools.partial(_cut_definition, file.text))
     return {n.name: n for n in abstract_tree(file).body if isinstance(n, Definition)}.get
 
 
@@ -136,7 +136,7 @@ def _without_docstring(body: list[ast.stmt]) -> list[ast.stmt]:
 
 def _fingerprint(cls: ast.ClassDef, definitions: Callable[[str], Definition | None]) -> str:
     methods = _methods(cls)
-    constructors = _constructors(methods.get("__init__"), definitions)
+    constructors = _constructors(methods.get("__init__"))
     numbers: dict[str, str] = {}
     pending = [methods["forward"]] if "forward" in methods else []
 
@@ -149,6 +149,8 @@ def _fingerprint(cls: ast.ClassDef, definitions: Callable[[str], Definition | No
 
     def render(node: object, local_names: dict[str, int]) -> object:
         match node:
+            case None | str():
+                return node
             case ast.Attribute(value=ast.Name(id="self"), attr=name):
                 return numbered(f"self.{name}", methods.get(name))
             case ast.Name(id=name) if name in local_names:
@@ -184,15 +186,14 @@ def _local_names(function: ast.FunctionDef) -> dict[str, int]:
     return {name: index for index, name in enumerate(dict.fromkeys(b[2] for b in bindings))}
 
 
-def _constructors(
-    init: ast.FunctionDef | None, definitions: Callable[[str], Definition | None]
-) -> dict[str, str]:
+def _constructors(init: ast.FunctionDef | None) -> dict[str, str]:
     """For each attribute that is a layer or a parameter, what makes it, such as `Linear`."""
     found = {}
     for node in ast.walk(init) if init else ():
         match node:
             case ast.Assign(targets=[ast.Attribute(attr=name)], value=ast.Call(func=maker)):
-                made_by = ast.unparse(maker).rpartition(".")[2]
+                made_by = getattr(maker, "attr", "") or getattr(maker, "id", "")
                 if made_by[:1].isupper():
-                    found[f"self.{name}"] = "own layer" if definitions(made_by) else made_by
+                    is_own = isinstance(maker, ast.Name) and made_by != "Conv1D"
+                    found[f"self.{name}"] = "own layer" if is_own else made_by
     return found

@@ -1,5 +1,6 @@
 """The source scan: which layers a config would build, and what each of them calls."""
 
+import gc
 from dataclasses import dataclass
 
 from iron_analyze.inputs.model_source import ModelSource
@@ -17,7 +18,14 @@ class SourceScan:
 
 def scan_source(source: ModelSource) -> SourceScan:
     """List the layers of custom code, or of a type that transformers ships, without running it."""
-    # This brings in libcst, which takes longer to import than a cached check takes to finish.
-    from iron_analyze.source.inventory import take_inventory
+    # Syntax trees are many small objects that all stay alive: collecting only costs time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        # This brings in libcst, whose import takes as long as a cached check.
+        from iron_analyze.source.inventory import take_inventory
 
-    return SourceScan(*take_inventory(source))
+        return SourceScan(*take_inventory(source))
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -69,7 +69,7 @@ class NameList:
     def __init__(self, entries: Iterable[str], *, anywhere: bool = True) -> None:
         self._anywhere = anywhere
         self._plain: set[str] = set()
-        self._patterns: list[re.Pattern[str]] = []
+        self._patterns: list[Callable[[str], object]] = []
         for entry in entries:
             if entry.startswith("re:"):
                 self._patterns.append(_compile(entry.removeprefix("re:")))
@@ -78,7 +78,9 @@ class NameList:
             elif "*" in entry:
                 # `layers.*.mlp` is a glob; `.*mlp` and `visual.*` mean the same as globs too.
                 glob = entry.replace(".*", "*") if entry.startswith(".*") else entry
-                self._patterns += [re.compile(fnmatch.translate(glob + end)) for end in ("", ".*")]
+                self._patterns += [
+                    re.compile(fnmatch.translate(glob + end)).match for end in ("", ".*")
+                ]
             else:
                 self._plain.add(entry.strip(".").removesuffix(".weight"))
 
@@ -87,7 +89,7 @@ class NameList:
         return any(self._matches_path(path) for path in module.spellings)
 
     def _matches_path(self, path: str) -> bool:
-        if any(pattern.match(path) for pattern in self._patterns):
+        if any(matches(path) for matches in self._patterns):
             return True
         if not self._anywhere:
             return path in self._plain
@@ -99,11 +101,24 @@ class NameList:
         )
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise IronAnalyzeError(
-            f"quantization_config lists {pattern!r}, which is not a regular expression: {error}",
+def _compile(pattern: str) -> Callable[[str], object]:
+    """A test for a pattern from the config. Unlike `re`, `regex` can give up on an endless one."""
+    import regex  # type: ignore[import-untyped]
+
+    def refusal(cause: str) -> IronAnalyzeError:
+        return IronAnalyzeError(
+            f"quantization_config lists the pattern {pattern[:80]!r}, which {cause}",
             "correct that entry in the config",
-        ) from error
+        )
+
+    def matches(path: str) -> object:
+        try:
+            return compiled.match(path, timeout=1)
+        except TimeoutError as error:
+            raise refusal("takes too long to match") from error
+
+    try:
+        compiled = regex.compile(pattern)
+    except regex.error as error:
+        raise refusal(f"is not a regular expression: {error}") from error
+    return matches
