@@ -38,6 +38,7 @@ _MATRIX = Kind(
 _WINDOW = _names("kernel", "stride", "padding", "dilation", "square", "batch")
 _CONVOLUTION = Kind(
     _WINDOW
+    | _names("padding_end", "output_padding")
     | _names(
         "in_channels", "out_channels", "groups", "grouping", "causal", "positions", "rank", "taps"
     ),

@@ -25,6 +25,8 @@ POINTWISE: Mapping[str, str] = {
     **{name: f"{name}(self)" for name in ("cos", "atan", "abs", "sign", "floor", "round")},
     **{name: f"{name}(self)" for name in ("relu", "sigmoid", "silu", "gelu")},
     "sgn": "sign(self)",
+    "copysign": "where(other < 0, -abs(self), abs(self))",
+    "trunc": "sign(self) * floor(abs(self))",
     "ceil": "-floor(-self)",
     "expm1": "exp(self) - 1",
     "exp2": "exp(self * 0.6931471805599453)",

@@ -25,13 +25,14 @@ _STEPS = ("mul", "div", "add", "sub", "tanh", "masked_fill", "where", "maximum",
 
 
 def find_attention(calls: Unclaimed) -> None:
+    samples: dict[tuple[Any, ...], Any] = {}
     for softmax in calls.named("_softmax", "_safe_softmax"):
         rank = len(softmax.inputs[0].shape)
         if rank < 2 or softmax.argument("dim") % rank != rank - 1:
             continue
         path = _path_to_product(softmax.inputs[0], calls, _MAX_STEPS)
         weighing = _weighing(softmax, calls)
-        if path and weighing and (group := _attention(path, softmax, weighing, calls)):
+        if path and weighing and (group := _attention(path, softmax, weighing, calls, samples)):
             calls.claim(group)
 
 
@@ -45,6 +46,8 @@ class _Scores:
     sinks: Use | None = None
     biases: list[Use] = field(default_factory=list)
     helpers: list[Node] = field(default_factory=list)
+    #: Known factors, which are harmless if they are 1 wherever the mask leaves a score visible.
+    factors: list[tuple[Use, tuple[int, ...]]] = field(default_factory=list)
 
     def apply(self, node: Node, scores: Value) -> bool:
         """Takes in one step; false if it is not one that attention has."""
@@ -64,6 +67,8 @@ class _Scores:
                 self.soft_cap = 1.0
             case "add" if len(others) == 1 and node.argument("alpha") == 1:
                 self.add(others[0], shape)
+            case "mul" if len(others) == 1 and others[0].origin == Origin.KNOWN:
+                self.factors.append((others[0], shape))
             case "sub" if first and others and _is_row_maximum(others[0], scores):
                 self.helpers += filter(None, [others[0].node])
             case "masked_fill" if first and _hides(node.args[2]):
@@ -89,7 +94,11 @@ class _Scores:
 
 
 def _attention(
-    path: list[Node], softmax: Node, weighing: list[Node], calls: Unclaimed
+    path: list[Node],
+    softmax: Node,
+    weighing: list[Node],
+    calls: Unclaimed,
+    samples: dict[tuple[Any, ...], Any],
 ) -> Group | None:
     first, second = Product.of(path[0]), Product.of(weighing[-1])
     keys = first.columns
@@ -98,13 +107,21 @@ def _attention(
     # Multi-query models fold the heads into the rows of the product, and unfold them after it.
     shape = softmax.inputs[0].shape
     queries = shape[-2] if first.rows % shape[-2] == 0 else first.rows
-    scores = _Scores(Mask(queries, keys), float(path[0].argument("alpha", 1)))
+    scores = _Scores(Mask(queries, keys, samples), float(path[0].argument("alpha", 1)))
     if first.addend is not None:
         scores.add(first.addend, path[0].output.layout.shape)
     for before, node in itertools.pairwise(path):
         if not scores.apply(node, before.output):
             return None
+    zeroings = [(n.inputs[1], n.output.layout.shape) for n in weighing if n.name == "masked_fill"]
+    if not all(scores.mask.changes_nothing(*factor, True) for factor in scores.factors):
+        return None
+    if not all(scores.mask.changes_nothing(*zeroing, False) for zeroing in zeroings):
+        return None
     nodes = [*path, *scores.helpers, softmax, *weighing]
+    if rescaling := _sink_rescaling(path, weighing[-1], calls):
+        scores.sinks = rescaling[0]
+        nodes += rescaling[1]
     if any(not calls.users(node.output) <= set(nodes) for node in nodes[:-1]):
         return None
     if not all(node in calls for node in nodes):
@@ -179,10 +196,29 @@ def _weighing(softmax: Node, calls: Unclaimed) -> list[Node] | None:
         nodes.append(node)
         if node.name == "bmm":
             return nodes if node.inputs[0].value is value and _keeps_order(node.inputs[0]) else None
-        if not is_plain_copy(node):
+        zeroes = node.name == "masked_fill" and known_number(node.args[2]) == 0
+        if not (is_plain_copy(node) or zeroes):
             break
         value = node.output
     return None
+
+
+def _sink_rescaling(
+    path: list[Node], weighted: Node, calls: Unclaimed
+) -> tuple[Use, list[Node]] | None:
+    """Sinks written as `result * sigmoid(logsumexp(scores) - sinks)`, and the calls for that."""
+    nodes = [user for step in path for user in calls.users(step.output) if user.name == "logsumexp"]
+    final_scores = source(whole(path[-1].output)).value
+    if len(nodes) != 1 or source(nodes[0].inputs[0]).value is not final_scores:
+        return None
+    while nodes[-1].name != "mul" and (user := calls.sole_user(nodes[-1].output)) is not None:
+        nodes.append(user)
+    steps = [node for node in nodes if not is_plain_copy(node)]
+    if [node.name for node in steps] != ["logsumexp", "sub", "sigmoid", "mul"]:
+        return None
+    sinks = steps[1].inputs[-1]
+    scales_result = any(use.node is weighted for use in steps[-1].inputs)
+    return (sinks, nodes) if scales_result and sinks.origin == Origin.WEIGHT else None
 
 
 def _scaling(operand: Use, calls: Unclaimed) -> tuple[list[Node], float]:

@@ -177,4 +177,7 @@ def common_call(first: Call | None, second: Call | None) -> Call | None:
 
 
 def is_inside(node: Node, call: Call | None) -> bool:
-    return node.call is not None and any(outer is call for outer in node.call.lineage())
+    outer = node.call
+    while outer is not None and outer is not call:
+        outer = outer.parent
+    return outer is not None

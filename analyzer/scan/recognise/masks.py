@@ -23,6 +23,8 @@ class Mask:
 
     queries: int
     keys: int
+    #: Shared by the layers of a pass, which mostly read one mask.
+    samples: dict[tuple[Any, ...], NDArray[Any]]
     bias: bool = False
     irregular: bool = False
     span: tuple[str, int] | None = None
@@ -32,7 +34,6 @@ class Mask:
     def __post_init__(self) -> None:
         count = min(max(_SAMPLED_ELEMENTS // self.keys // 4, 2), 24, self.queries)
         chosen = random.Random(0).sample(range(self.queries), count)
-
         self.rows = np.array(sorted({*chosen, 0, self.queries - 1}), dtype=np.int64)
         self.visible = np.ones((len(self.rows), self.keys), dtype=bool)
 
@@ -53,6 +54,11 @@ class Mask:
         elif (values := self._sample(condition, shape)) is not None:
             self.visible &= (values == where).all(axis=0)
             self.irregular |= bool((values != values[0]).any())
+
+    def changes_nothing(self, factor: Use, shape: tuple[int, ...], neutral: bool) -> bool:
+        """Whether a known tensor is `neutral` at every score that is visible."""
+        values = self._sample(factor, shape) if factor.origin == Origin.KNOWN else None
+        return values is not None and bool((values[:, self.visible] == neutral).all())
 
     def attributes(self) -> dict[str, Any]:
         # Queries are the last positions among the keys.
@@ -108,12 +114,15 @@ class Mask:
     def _sample(self, use: Use, shape: tuple[int, ...]) -> NDArray[Any] | None:
         """The sampled rows of the first and the last head."""
         self.span = self.span or use.value.span
+        if (key := (use, shape, self.queries, self.keys)) in self.samples:
+            return self.samples[key]
         varies = math.prod(use.shape[:-2]) > 1 or shape[-2:] != (self.queries, self.keys)
         heads = [0, math.prod(shape) // (self.queries * self.keys) - 1][: 1 + varies]
         rows = np.add.outer(np.array(heads) * self.queries, self.rows)
         positions = np.add.outer(rows * self.keys, np.arange(self.keys))
         try:
-            return sample(use, flat_index(shape, positions.ravel())).reshape(positions.shape)
+            values = sample(use, flat_index(shape, positions.ravel()))
         except TooLargeError:
             self.irregular = True
             return None
+        return self.samples.setdefault(key, values.reshape(positions.shape))

@@ -19,6 +19,7 @@ from iron_analyze.scan.trace.values import TooLargeError, sample
 
 #: Three products and sums for each element.
 _FLOPS_PER_ELEMENT = 3
+_JOINS = ("cat", "stack")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def find_rope(calls: Unclaimed) -> None:
             continue
         elif is_plain_copy(node):
             turned.add(node)
-        elif node.name in ("add", "sub", "cat"):
+        elif node.name in ("add", "sub", *_JOINS):
             turned.add(node)
             if group := _rotation(node, turned, calls):
                 calls.claim(group)
@@ -71,7 +72,8 @@ def _complex_rotation(node: Node, table: Use) -> Group:
 def _rotation(root: Node, turned: set[Node], calls: Unclaimed) -> Group | None:
     shape, size = root.output.layout.shape, root.output.layout.size
     # Stacking the two members of each pair leaves them on an axis of their own.
-    width = shape[-2] * 2 if len(shape) > 2 and shape[-1] == 2 and root.name == "cat" else shape[-1]
+    stacked = len(shape) > 2 and shape[-1] == 2 and root.name in _JOINS
+    width = shape[-2] * 2 if stacked else shape[-1]
     if width % 2 or not size:
         return None
     tracer = _LinearMap(turned, calls)
@@ -117,6 +119,14 @@ class _LinearMap:
         index, _ = index_of(use.value.layout, offsets)
         if is_plain_copy(node):
             return self.terms(copied(node), index)
+        if node.name == "stack":
+            axis = node.argument("dim")
+            return [
+                _Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
+                for number, piece in enumerate(node.inputs)
+                if (inside := index[axis] == number).any()
+                for term in self.terms(piece, np.delete(index[:, inside], axis, axis=0))
+            ]
         if node.name == "cat":
             shapes = [piece.shape for piece in node.inputs]
             return [
@@ -142,7 +152,7 @@ class _LinearMap:
             return True
         if is_plain_copy(node):
             return node.inputs[-1].value.dtype.is_complex == node.output.dtype.is_complex
-        return node.name == "cat" and any(
+        return node.name in _JOINS and any(
             use.node and use.node.name == "neg" for use in node.inputs
         )
 

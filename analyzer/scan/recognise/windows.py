@@ -19,7 +19,7 @@ def find_convolutions(calls: Unclaimed) -> None:
         shape = node.output.layout.shape
         dilation = _each(node.argument("dilation"), rank)
         padding = [[side, side] for side in _each(node.argument("padding"), rank)]
-        nodes = [node, *_padding_before(signal, padding, calls)]
+        nodes = [node, *([] if transposed else _padding_before(signal, padding, calls))]
         folded = _batch_norm_after(node, calls)
         attributes = {
             "rank": rank,
@@ -30,6 +30,8 @@ def find_convolutions(calls: Unclaimed) -> None:
             "taps": math.prod(kernel),
             "stride": _each(node.argument("stride"), rank),
             "padding": [left for left, _ in padding],
+            "padding_end": [right for _, right in padding],
+            "output_padding": _each(node.argument("output_padding"), rank),
             "dilation": dilation,
             "groups": groups,
             "grouping": _grouping(groups, signal.shape[1], shape[1]),
@@ -104,7 +106,11 @@ def _padding_before(signal: Use, padding: list[list[int]], calls: Unclaimed) -> 
     node = source(signal).node
     if node is None or node not in calls or node.output.layout.shape != signal.shape:
         return []
-    if node.name == "constant_pad_nd" and not node.argument("value"):
+    if (
+        node.name == "constant_pad_nd"
+        and calls.sole_user(node.output)
+        and not node.argument("value")
+    ):
         sides = node.argument("pad")
         if len(sides) <= 2 * len(padding) and min(sides) >= 0:
             for axis, added in zip(
