@@ -1,0 +1,1 @@
+"""From a gap to an operator folder."""
