@@ -5,7 +5,8 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-_PACKAGE_FOLDER = str(Path(__file__).parent)
+# By module, not by file: a dataclass's generated __init__ has no file, and if_ runs in contextlib.
+_OWN_MODULES = ("iron_analyze.emulator.", "contextlib")
 
 
 class EmulatorError(Exception):
@@ -31,7 +32,7 @@ class Location(NamedTuple):
 def caller() -> Location:
     """The line outside the emulator that is running now."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
 
