@@ -3,21 +3,22 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from iron_analyze.emulator.testing import report
 from iron_analyze.emulator.testing.results import Evidence, OperatorResult
 from iron_analyze.emulator.testing.runner import Settings, choose_device, find_operators, run_tests
 
 
-def run_and_print(
+def run_operators(
     paths: Iterable[Path],
     device: str | None,
     hardware: bool,
     keyword: str | None,
     timeout_s: float,
     as_json: bool,
-) -> bool:
-    """Prints results as they come, and returns whether every operator passed."""
+) -> list[OperatorResult]:
+    """Prints results as they come, and returns one for each operator folder."""
 
     def show(lines: Iterable[str]) -> None:
         if not as_json:
@@ -28,7 +29,7 @@ def run_and_print(
     operators = []
     for folder in folders:
         evidence: Evidence = "hardware" if hardware else "emulated"
-        operator = OperatorResult(str(folder), settings.device, evidence, [])
+        operator = OperatorResult(str(folder), settings.device, evidence, keyword or None, [])
         operators.append(operator)
         show(report.heading(operator))
         for result in run_tests(folder, settings):
@@ -38,4 +39,8 @@ def run_and_print(
         if as_json:
             print(json.dumps(operator.to_dict(), allow_nan=False), flush=True)
     show(report.summary(operators))
-    return all(operator.passed for operator in operators)
+    return operators
+
+
+def run_and_print(*arguments: Any) -> bool:
+    return all(operator.passed for operator in run_operators(*arguments))

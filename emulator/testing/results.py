@@ -23,6 +23,8 @@ class OperatorResult:
     folder: str
     device: str
     evidence: Evidence
+    keyword: str | None
+    """The -k expression, if only some of the tests were asked for."""
     tests: list[TestResult]
 
     def count(self, outcome: Outcome) -> int:
@@ -32,6 +34,11 @@ class OperatorResult:
     def passed(self) -> bool:
         """Skipped tests prove nothing, so at least one must have passed."""
         return self.count("passed") > 0 and self.count("failed") == 0
+
+    @property
+    def passed_in_full(self) -> bool:
+        """Whether the run is evidence for the operator as a whole."""
+        return self.passed and self.keyword is None
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": 1, "passed": self.passed, **asdict(self)}
