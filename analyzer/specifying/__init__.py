@@ -1,0 +1,1 @@
+"""`spec`: everything that it takes to write one operator, in one document."""
