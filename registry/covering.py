@@ -50,7 +50,7 @@ def cover(
     coverer = _Coverer(attributes, dtype, kernels, device)
     for part in formula.parts():
         plans[part] = min(coverer.plans(part, plans), key=_cost) if part.arguments else {}
-    return _describe(plans[formula])
+    return _describe(plans[formula], coverer.refusal_of_whole(formula))
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,17 @@ class _Coverer:
                 else:
                     refusals.append(step)
         yield _merge(known, part.arguments, part, refusals[0] if refusals else _Step(None))
+
+    def refusal_of_whole(self, formula: Formula) -> str:
+        """The rule that keeps a kernel with just this formula from serving it, if there is one."""
+        steps = (
+            self._step(kernel, binding)
+            for kernel in self.kernels
+            if self.device in kernel.devices
+            for binding in bindings(kernel.pattern, formula)
+            if not any(operand.arguments for operand in binding.operands.values())
+        )
+        return next((step.refusal for step in steps if step.refusal), "")
 
     def _step(self, kernel: Kernel, binding: Binding) -> _Step:
         sizes = {**self.attributes, **binding.parameters}
@@ -115,7 +126,7 @@ def _cost(plan: _Plan) -> tuple[Any, ...]:
     return (len(plan) - len(trials), len(plan), ranks, widened)
 
 
-def _describe(plan: _Plan) -> Match:
+def _describe(plan: _Plan, refusal_of_whole: str) -> Match:
     lacking = {
         _WORDS.get(part.function, part.function): step.refusal
         for part, step in plan.items()
@@ -123,9 +134,13 @@ def _describe(plan: _Plan) -> Match:
     }
     if lacking:
         absent = [function for function, refusal in lacking.items() if not refusal]
-        reasons = [f"no kernel computes {', '.join(absent)}"] if absent else []
+        reasons = (
+            [f"no kernel has this formula, nor its {' or '.join(absent)} step"] if absent else []
+        )
         reasons += dict.fromkeys(filter(None, lacking.values()))
         cause = "-".join(sorted(absent or lacking))
+        if refusal_of_whole and absent:
+            return Match("missing", (), refusal_of_whole, LEAVE_ON_CPU, "size")
         return Match("missing", (), "; ".join(reasons), LEAVE_ON_CPU, cause)
     trials = [step.trial for step in plan.values() if step.trial is not None]
     if len(trials) == 1 and any(step.repeated for step in plan.values()):
@@ -135,6 +150,7 @@ def _describe(plan: _Plan) -> Match:
     if len(trials) == 1:
         return trials[0].match()
     kernels = tuple(trial.kernel for trial in trials)
-    reason = f"no single kernel computes it at these sizes; it takes {len(trials)} passes"
+    why = refusal_of_whole or "no single kernel has this formula"
+    reason = f"{why}; composing it takes {len(trials)} passes"
     workaround = f"compose from {' + '.join(kernel_names(kernels))}"
     return Match("composed", kernels, reason, workaround, "fusion")

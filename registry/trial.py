@@ -15,6 +15,9 @@ RUNS_ON_NPU: tuple[Status, ...] = ("native", "padded", "composed")
 
 LEAVE_ON_CPU = "leave it on the CPU, or write the kernel"
 
+#: Attributes whose value says best which kernel is lacking.
+_VARIANTS = ("method", "grouping", "function")
+
 
 @dataclass(frozen=True)
 class Match:
@@ -59,8 +62,9 @@ class Trial:
         kernel = self.kernel
         broken = self.obstacles or self.violations
         reason = f"{kernel.id} {'; '.join(violation.rule for violation in broken)}"
-        cause = broken[0].attribute if broken else ""
         if self.obstacles:
+            variants = [str(v.found) for v in broken if v.attribute in _VARIANTS]
+            cause = "-".join((variants or [broken[0].attribute])[0].split())
             return Match("missing", (), reason, LEAVE_ON_CPU, cause)
         if kernel.made_of:
             parts = " + ".join(kernel.made_of)

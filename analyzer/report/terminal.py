@@ -1,5 +1,6 @@
 """A report as the terminal shows it: the verdict, the operations, then the gaps."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from iron_analyze.report import wording
@@ -10,7 +11,9 @@ from iron_analyze.report.report import Report
 
 #: Beyond these, the short form sums rows and gaps up.
 _SHAPES_LISTED = 6
-_MINOR_GAPS_LISTED = 3
+_ROWS_PER_TOWER = 16
+_GAPS_LISTED = 5
+_WHERE_WIDTH = 14
 
 
 def print_report(page: Page, report: Report, everything: bool = False) -> None:
@@ -35,7 +38,7 @@ def print_comparison(page: Page, reports: Sequence[Report]) -> None:
     for title, is_shared in (("Shared gaps", True), ("Gaps of one model", False)):
         rows = [
             [
-                next(iter(gaps.values())).id,
+                _gap_label(next(iter(gaps.values()))),
                 wording.worst(gap.status for gap in gaps.values()),
                 " ".join(f"[{number}]" for number in gaps),
             ]
@@ -50,6 +53,12 @@ def print_comparison(page: Page, reports: Sequence[Report]) -> None:
             page.line(f"{title}: none")
 
 
+def _gap_label(gap: Gap) -> str:
+    """Ids are unique only within a model, so a formula is given too."""
+    by_formula = gap.status != "padded" and "formula" in gap.operations[0].attributes
+    return f"{gap.id}: {gap.signature}" if by_formula else gap.id
+
+
 def _print_verdict(page: Page, report: Report) -> None:
     model = report.model
     counts = [
@@ -57,6 +66,9 @@ def _print_verdict(page: Page, report: Report) -> None:
         for status, noun in (("missing", "kernel"), ("unknown", "part"))
         if report.scan == "trace" and (count := sum(gap.status == status for gap in report.gaps))
     ]
+    if report.verdict == "supported":
+        costly = Counter(gap.status for gap in report.gaps)
+        counts = [f"{count} {status}" for status, count in costly.items()]
     summary = f" ({', '.join(counts)})" if counts else ""
     verdict = (report.verdict, f"bold {STYLES[report.verdict]}")
     page.line((model.name, "bold"))
@@ -112,13 +124,15 @@ def _rows(findings: list[Finding], phases: Sequence[str], everything: bool) -> l
         family = families.setdefault((kind, *_statuses(members, phases)), {})
         family.setdefault((detail, path if everything else ""), []).extend(members)
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
+    crowded = sum(map(len, families.values())) > _ROWS_PER_TOWER
     rows = []
     for (kind, *statuses), family in sorted(families.items(), key=lambda f: kinds.index(f[0][0])):
-        if len(family) > _SHAPES_LISTED and not everything:
+        needs_no_work = set(statuses) <= {"native", "-"}
+        if len(family) > (2 if crowded and needs_no_work else _SHAPES_LISTED) and not everything:
             family = {(f"{len(family)} variants", ""): [f for row in family.values() for f in row]}
         for (detail, _), members in family.items():
             calls = max(sum(f.count for f in members if f.phase == phase) for phase in phases)
-            rows.append([kind, _where(members), detail, f"{calls:,}", *statuses])
+            rows.append([kind, _where(members, everything), detail, f"{calls:,}", *statuses])
     return rows
 
 
@@ -126,11 +140,14 @@ def _statuses(findings: list[Finding], phases: Sequence[str]) -> list[str]:
     return [wording.worst(f.status for f in findings if f.phase == phase) for phase in phases]
 
 
-def _where(findings: list[Finding]) -> str:
+def _where(findings: list[Finding], whole: bool) -> str:
     """The last name in the first path, and how many other places there are."""
     paths = dict.fromkeys(finding.path for finding in findings)
     names = [name for name in next(iter(paths)).split(".") if name not in ("", "*")]
-    return (names[-1] if names else "(top)") + (f" +{len(paths) - 1}" if len(paths) > 1 else "")
+    name = names[-1] if names else "(top)"
+    others = f" +{len(paths) - 1}" if len(paths) > 1 else ""
+    room = _WHERE_WIDTH - len(others)
+    return (name if len(name) <= room or whole else f"{name[: room - 2]}..") + others
 
 
 def _print_gaps(page: Page, gaps: Sequence[Gap], everything: bool) -> None:
@@ -138,7 +155,7 @@ def _print_gaps(page: Page, gaps: Sequence[Gap], everything: bool) -> None:
         return
     page.heading("Gaps, most serious first")
     serious = sum(gap.status in ("missing", "unknown") for gap in gaps)
-    shown = len(gaps) if everything else serious + _MINOR_GAPS_LISTED
+    shown = len(gaps) if everything else max(serious + 1, _GAPS_LISTED)
     for number, gap in enumerate(gaps[:shown], 1):
         status = (gap.status, STYLES[gap.status])
         page.line(f"{number}. ", (gap.id, "bold"), ": ", status, _weight(gap))

@@ -90,5 +90,5 @@ _SIZES: Mapping[str, Callable[[Attributes], str]] = {
     "selective_scan": lambda a: f"{a['channels']} channels, state {a['state_size']}",
     "ssd_scan": lambda a: f"{a['heads']} heads of {a['head_dim']}, state {a['state_size']}",
     "gated_delta_rule": lambda a: f"{a['heads']} heads of {a['key_dim']}x{a['value_dim']}",
-    "dequantize": lambda a: f"{a['method']} {a['format']}",
+    "dequantize": lambda a: " ".join(dict.fromkeys([a["method"], a["format"]])),
 }

@@ -23,7 +23,7 @@ def hub(monkeypatch, tmp_path):
         "HF_HUB_DISABLE_TELEMETRY": True,
     }.items():
         monkeypatch.setattr(constants, name, value)
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+    monkeypatch.setenv("IRON_ANALYZE_CACHE", str(tmp_path / "cache" / "iron-analyze"))
     yield server
     server.stop()
 

@@ -37,7 +37,8 @@ class Quantization:
         if not self.understood:
             return f"{self.method}: this method or its settings are not understood"
         phrases = dict.fromkeys(scheme.describe() for scheme in self.schemes)
-        return f"{self.method}: {'; '.join(phrases) or 'weights are not quantised'}"
+        text = "; ".join(phrases) or "weights are not quantised"
+        return text if text.startswith(f"{self.method} ") else f"{self.method}: {text}"
 
     def scheme_for(self, module_path: str, role: Role, shape: tuple[int, ...]) -> Scheme | None:
         """The scheme of one module's weight, or None if it is left unquantised.
