@@ -10,12 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from iron_analyze.registry.formula import Formula, expand
+from iron_analyze.registry.formula import COMPARISONS, Formula, expand
 
 WIDTH = 12
 
 #: One sample row per magnitude. Tiny rows expose an epsilon, huge rows a distant clamp.
 _SCALES = (1.0, 3.0, 0.3, 8.0, 0.03, 1e-3, 1e-5, 1e-7, 40.0, 300.0, 1e4, 1e6, 1e10)
+#: Multiples of a threshold to try; with both signs they fill a row.
+_STEPS = (0.5, 0.999, 1.0, 1.001, 1.1, 2.0)
 #: Above this, two spellings of one function may overflow in different places.
 _LARGEST_MODERATE_SCALE = 8.0
 #: Admits constants written to six digits; the tanh and erf GELUs differ by far more.
@@ -89,7 +91,29 @@ def same_function(first: Formula, second: Formula) -> bool:
                 return False
         elif scale <= _LARGEST_MODERATE_SCALE and math.isfinite(a) != math.isfinite(b):
             return False
-    return comparable >= WIDTH
+    return comparable >= WIDTH and _agree_at_constants(first, second)
+
+
+def _agree_at_constants(first: Formula, second: Formula) -> bool:
+    """A threshold may change a function only where no random sample falls."""
+    parts = [part for formula in (first, second) for part in expand(formula).parts()]
+    thresholds = {
+        argument.number
+        for part in parts
+        if part.function in (*COMPARISONS, "maximum", "minimum")
+        for argument in part.arguments
+        if argument.is_number and 0 < abs(argument.number) < math.inf
+    }
+    near = [sign * step * at for at in thresholds for sign in (1, -1) for step in _STEPS]
+    if not near:
+        return True
+    operands = dict.fromkeys([*first.names(), *second.names()], near)
+    pairs = zip(evaluate(first, operands, WIDTH), evaluate(second, operands, WIDTH), strict=True)
+    return all(
+        math.isclose(a, b, rel_tol=_RELATIVE_TOLERANCE, abs_tol=_ABSOLUTE_TOLERANCE)
+        for a, b in pairs
+        if math.isfinite(a) and math.isfinite(b)
+    )
 
 
 @lru_cache(maxsize=8192)
