@@ -14,6 +14,10 @@ _DELTA_RULE_FLOPS = 7
 
 
 def find_recurrences(calls: Unclaimed) -> None:
+    for node in calls.named("recurrent"):
+        attributes = {"function": node.kwargs["function"], "size": node.output.layout.size}
+        outputs, flops = [whole(value) for value in node.outputs], node.kwargs["flops"]
+        calls.claim(Group("recurrent", [node], node.call, node.inputs, outputs, attributes, flops))
     for node in calls.named(*RECURRENCES):
         state = node.outputs[1].layout
         if "value" in node.kwargs:
