@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from iron_analyze.cli import options, output
-from iron_analyze.errors import IronAnalyzeError
 
 
 def test(
@@ -29,13 +28,14 @@ def test(
     ] = 300,
     as_json: options.Json = False,
 ) -> None:
-    """Run operators' tests on the emulator, with no NPU."""
-    from iron_analyze.emulator.errors import EmulatorError
-    from iron_analyze.emulator.testing.command import run_and_print
+    """Run operators' tests on the emulator, with no NPU.
 
-    try:
-        passed = run_and_print(folders, device, hardware, keyword, timeout, as_json)
-    except EmulatorError as error:
-        raise IronAnalyzeError(error.message, error.hint) from None
+    A full pass is recorded in the operator's folder, so that `check --operators` counts it.
+    """
+    from iron_analyze.scaffolding.proving import run_and_record
+
+    passed, notes = run_and_record(folders, device, hardware, keyword, timeout, as_json)
+    for note in notes:
+        output.page(stderr=True).paragraph(note, "note: ")
     if not passed:
         raise typer.Exit(output.FOUND_GAPS)
