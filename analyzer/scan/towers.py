@@ -3,13 +3,16 @@
 from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from iron_analyze.scan.trace.graph import Call
+from iron_analyze.scan.trace.build import UnbuiltTower
+from iron_analyze.scan.trace.graph import Call, Origin
+from iron_analyze.scan.trace.record import Pass
 
 
 class TowerNames:
     """A tower is a module built from a sub-config, or one half of an encoder-decoder."""
 
     def __init__(self, model: PreTrainedModel) -> None:
+        self._model = model
         by_config = {
             id(value): key.removesuffix("_config").replace("_", " ")
             for key, value in vars(model.config).items()
@@ -32,13 +35,39 @@ class TowerNames:
         names = [self._names.get(outer.module) for outer in (call.lineage() if call else ())]
         return next(filter(None, reversed(names)), None)
 
-    def of_module(self, module: nn.Module) -> str | None:
-        return next(filter(None, map(self._names.get, module.modules())), None)
+    def of_module(self, path: str, module: nn.Module) -> str | None:
+        """The outermost tower around `module`, or else the first one in it."""
+        steps = path.split(".")
+        around = [self._model.get_submodule(".".join(steps[:n])) for n in range(len(steps))]
+        return next(filter(None, map(self._names.get, [*around, *module.modules()])), None)
+
+    def outside(self, done: Pass) -> str:
+        """The name of a pass's work outside any tower, which is a projector only if it has one."""
+        has_towers = any(map(self.of_call, {node.call for node in done.nodes}))
+        return done.label if has_towers else done.label.removesuffix(" projector")
+
+
+def inputs_by_tower(done: Pass, names: TowerNames) -> dict[str, str]:
+    """For each tower of a pass, the made-up inputs that flow into it."""
+    behind = {value: {words} for value, words in done.sources.items()}
+    outside = names.outside(done)
+    found: dict[Call | None, set[str]] = {}
+    for node in done.nodes:
+        read = {words for use in node.inputs for words in behind.get(use.value, ())}
+        behind |= dict.fromkeys(node.outputs, read)
+        computed = read if node.origin == Origin.ACTIVATION else ()
+        found.setdefault(node.call, set()).update(computed)
+    towers: dict[str, set[str]] = {}
+    for call, read in found.items():
+        towers.setdefault(names.of_call(call) or outside, set()).update(read)
+    order = dict.fromkeys(done.sources.values())
+    return {
+        tower: ", ".join(words for words in order if words in read) or done.inputs
+        for tower, read in towers.items()
+    }
 
 
 def _has_stack(module: nn.Module) -> bool:
     """Tells a tower from a projector that merely reads the tower's config."""
-    is_model = isinstance(module, PreTrainedModel) or (
-        not module._modules and hasattr(module, "cause")
-    )
+    is_model = isinstance(module, PreTrainedModel | UnbuiltTower)
     return is_model or any(isinstance(inner, nn.ModuleList) for inner in module.modules())

@@ -11,10 +11,10 @@ from iron_analyze.scan.recognise.group import Group, describe, size_in_bytes
 from iron_analyze.scan.recognise.grouping import group_calls
 from iron_analyze.scan.result import Scan, ScanOptions, Tower
 from iron_analyze.scan.storage import Storage, wildcard
-from iron_analyze.scan.towers import TowerNames
+from iron_analyze.scan.towers import TowerNames, inputs_by_tower
 from iron_analyze.scan.trace.build import UnbuiltTower
 from iron_analyze.scan.trace.failure import TraceError, cause_of
-from iron_analyze.scan.trace.passes import Pass, Trace, Untraced
+from iron_analyze.scan.trace.record import Pass, Trace, Untraced
 from iron_analyze.scan.trace.tracing import trace_model
 
 
@@ -31,13 +31,13 @@ def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: boo
     operations: list[Operation] = []
     towers: dict[str, str] = {}
     for done, groups in grouped:
-        found = list(_operations(done, groups, names, storage))
-        operations += found
-        for operation in found:
-            towers.setdefault(operation.tower, done.inputs)
+        operations += _operations(done, groups, names, storage)
+        for tower, inputs in inputs_by_tower(done, names).items():
+            towers.setdefault(tower, inputs)
     for part in trace.untraced:
         operations.append(_unknown(part, trace, names))
         towers.setdefault(operations[-1].tower, "not traced")
+    used = {operation.tower for operation in operations}
     weight_bytes, notes = storage.summarise(group for _, groups in grouped for group in groups)
     if any(isinstance(module, UnbuiltTower) for module in model.modules()):
         notes.append("Parameters and bytes leave out the tower that could not be built.")
@@ -51,7 +51,7 @@ def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: boo
         parameters=sum(weight.numel() for weight in model.parameters()),
         weight_bytes=weight_bytes,
         quantization=storage.quantization.describe() if storage.quantization else None,
-        towers=tuple(Tower(name, inputs) for name, inputs in towers.items()),
+        towers=tuple(Tower(name, inputs) for name, inputs in towers.items() if name in used),
         notes=(*trace.notes, *notes),
     )
 
@@ -59,16 +59,14 @@ def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: boo
 def _operations(
     done: Pass, groups: list[Group], names: TowerNames, storage: Storage
 ) -> Iterator[Operation]:
-    towers = [names.of_call(group.call) for group in groups]
-    # What lies outside the towers is a projector or a head only if there are towers.
-    label = done.label if any(towers) else done.label.removesuffix(" projector")
-    for group, tower in zip(groups, towers, strict=True):
+    label = names.outside(done)
+    for group in groups:
         assert group.call is not None
         operation = _operation(group)
         paths = group.call.paths()
         place = {
             "phase": done.phase,
-            "tower": tower or label,
+            "tower": names.of_call(group.call) or label,
             "layer": type(group.call.module).__name__,
             "path": wildcard(group.call.path),
         }
@@ -97,17 +95,13 @@ def _operation(group: Group) -> Operation:
 
 
 def _unknown(part: Untraced, trace: Trace, names: TowerNames) -> Operation:
-    whole_model = part.module is trace.model
-    tower = None if whole_model else names.of_module(part.module)
+    tower = None if part.module is trace.model else names.of_module(part.path, part.module)
+    unbuilt = part.module if isinstance(part.module, UnbuiltTower) else None
     return Operation(
         "untraced",
         phase=part.phase,
-        tower=tower or next((p.label for p in trace.passes if p.phase == "prefill"), "model"),
-        layer=type(
-            getattr(part.module, "config", None)
-            if isinstance(part.module, UnbuiltTower)
-            else part.module
-        ).__name__,
+        tower=tower or part.label or "other parts",
+        layer=unbuilt.class_name if unbuilt else type(part.module).__name__,
         path=wildcard(part.path),
         placement="unknown",
         remark=f"not traced: {part.cause}",

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from transformers import masking_utils
 
+from iron_analyze.scan.trace import recurrent
 from iron_analyze.scan.trace.graph import map_nested
 from iron_analyze.scan.trace.recorder import Recorder
 from iron_analyze.scan.trace.tensor import TracedTensor
@@ -37,6 +38,8 @@ def boundaries(model: nn.Module, recorder: Recorder) -> Iterator[None]:
                 if is_marked and function.kernel_layer_name in RECURRENCES:
                     stand_in = _recurrence(function, recorder)
                     stack.enter_context(patch.object(sys.modules[source], name, stand_in))
+        for stand_in_loop in recurrent.stand_ins(model, recorder):
+            stack.enter_context(stand_in_loop)
         masks = masking_utils.ALL_MASK_ATTENTION_FUNCTIONS._local_mapping
         stack.enter_context(patch.dict(masks, eager=_mask_with_span))
         stack.enter_context(patch.object(nn.functional, "scaled_dot_product_attention", _attention))

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-import torch
 from torch import nn
 from transformers import PreTrainedModel
 from transformers.initialization import no_init_weights
@@ -14,17 +13,16 @@ from iron_analyze.scan.trace.choice import Choice
 from iron_analyze.scan.trace.failure import TraceError, cause_of
 from iron_analyze.scan.trace.graph import Mark, Origin, Value
 from iron_analyze.scan.trace.recorder import contiguous
+from iron_analyze.scan.trace.shapes import DTYPE
 from iron_analyze.scan.trace.tensor import Storage, TracedTensor
-
-#: What the NPU's kernels take, whatever the checkpoint is stored in.
-DTYPE = torch.bfloat16
 
 
 class UnbuiltTower(nn.Module):
     """Takes the place of a tower whose constructor failed, so that the rest can be traced."""
 
-    def __init__(self, config: Any, cause: str) -> None:
+    def __init__(self, class_name: str, config: Any, cause: str) -> None:
         super().__init__()
+        self.class_name = class_name
         self.config = config
         self.cause = cause
 
@@ -51,6 +49,7 @@ def build(choice: Choice) -> PreTrainedModel:
 @contextmanager
 def _towers_may_fail(root: Any) -> Iterator[None]:
     from_config = PreTrainedModel._from_config.__func__  # type: ignore[attr-defined]
+    lacking: list[ImportError] = []
 
     def guarded(cls: type, config: Any, **kwargs: Any) -> Any:
         try:
@@ -58,10 +57,15 @@ def _towers_may_fail(root: Any) -> Iterator[None]:
         except ImportError as error:
             if config is root:
                 raise
-            return UnbuiltTower(config, f"it cannot be built: {cause_of(error)}")
+            lacking.append(error)
+            return UnbuiltTower(cls.__name__, config, cause_of(error))
 
     with patch.object(PreTrainedModel, "_from_config", classmethod(guarded)):
-        yield
+        try:
+            yield
+        except AttributeError as error:
+            # The rest was to be built to fit that tower.
+            raise lacking[0] if lacking else error from None
 
 
 def _mark_weights(model: nn.Module) -> None:

@@ -1,7 +1,9 @@
 """Chooses the config and the model class that a model's files describe."""
 
 import copy
-from dataclasses import dataclass
+import json
+import textwrap
+from dataclasses import dataclass, replace
 from typing import Any
 
 import transformers
@@ -11,6 +13,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.scan.trace.exceptions import COMPLETIONS
 from iron_analyze.scan.trace.failure import TraceError, cause_of
 
 #: The heads to assume when a config names none, most complete first.
@@ -34,7 +37,11 @@ def choose(source: ModelSource) -> Choice:
     """Imports the model's code, which for custom code the user must have agreed to."""
     if source.custom_code:
         return _custom(source)
-    config = _config(CONFIG_MAPPING[source.config["model_type"]], source)
+    model_type = source.config["model_type"]
+    completion = COMPLETIONS.get(model_type, {}) if len(source.config) == 1 else {}
+    config = _config(
+        CONFIG_MAPPING[model_type], replace(source, config={**source.config, **completion})
+    )
     named = [name for name in config.architectures or () if isinstance(name, str)]
     for name in named:
         found = getattr(transformers, name, None)
@@ -42,7 +49,11 @@ def choose(source: ModelSource) -> Choice:
             return Choice(config, found)
     name = _assumed_head(config)
     why = f"transformers has no {named[0]} for this type" if named else "No architecture is named"
-    return Choice(config, getattr(transformers, name), (f"{why}, so {name} was assumed.",))
+    notes = [f"{why}, so {name} was assumed."]
+    for key, value in completion.items():
+        shown = textwrap.shorten(json.dumps(value), 60, placeholder=" ...")
+        notes.append(f"The type's default config does not run, so {key} was set to {shown}.")
+    return Choice(config, getattr(transformers, name), tuple(notes))
 
 
 def _config(config_class: type[PreTrainedConfig], source: ModelSource) -> PreTrainedConfig:

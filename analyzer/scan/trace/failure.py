@@ -1,5 +1,6 @@
 """How a trace reports that it cannot go on."""
 
+import re
 import textwrap
 
 
@@ -9,5 +10,9 @@ class TraceError(Exception):
 
 def cause_of(error: BaseException) -> str:
     """One line that says what went wrong in a model's own code."""
-    message = textwrap.shorten(str(error), 200, placeholder=" ...")
+    needed = re.findall(r"requires the (\w+) library", str(error))
+    if needed and isinstance(error, ImportError):
+        packages = " ".join(dict.fromkeys(name.replace("PIL", "pillow") for name in needed))
+        return f"it needs `pip install {packages}`"
+    message = textwrap.shorten(str(error), 160, placeholder=" ...")
     return message if isinstance(error, TraceError) else f"{type(error).__name__}: {message}"

@@ -25,14 +25,18 @@ class Reach:
 
     def missed(self) -> list[tuple[str, nn.Module]]:
         """The outermost modules that hold matrices or kernels of which none was used."""
-        return list(self._missed("", self.model))
+        return [(path, m) for path, m in self._unused("", self.model) if _has_work(m)]
 
-    def _missed(self, path: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    def idle(self) -> list[str]:
+        """Unused modules that hold only tables or vectors, such as the embedding of a prompt."""
+        unused = self._unused("", self.model)
+        return [path for path, m in unused if not _has_work(m) and list(m.parameters())]
+
+    def _unused(self, path: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
         if module in self._skipped:
             return
         if not self._touched(module):
-            if _has_work(module):
-                yield path, module
+            yield path, module
             return
         children = list(module.named_children())
         is_bank = isinstance(module, nn.ModuleList | nn.ModuleDict)
@@ -40,7 +44,7 @@ class Reach:
         for name, child in children:
             # Of a bank of like modules, such as experts, one input runs only some.
             if self._touched(child) or not (ran and _outline(child) in ran):
-                yield from self._missed(f"{path}.{name}".lstrip("."), child)
+                yield from self._unused(f"{path}.{name}".lstrip("."), child)
 
     def _touched(self, module: nn.Module) -> bool:
         return any(inner in self._reached for inner in module.modules())

@@ -1,16 +1,14 @@
 """The dispatch mode that turns each ATen call into a node of the graph."""
 
 import itertools
-import sys
 from functools import cache
-from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from iron_analyze.scan.trace import shapes
+from iron_analyze.scan.trace.branches import model_frame, passing_outcome, place_of
 from iron_analyze.scan.trace.graph import (
     Call,
     Layout,
@@ -36,6 +34,7 @@ _MARKS = {
 }
 #: Calls that take only the shape or type of their first tensor.
 _IGNORE_FIRST = frozenset({"copy", "fill", "zero", "normal", "uniform"})
+_TRUTH_TESTS = ("_local_scalar_dense", "is_nonzero")
 _indices = itertools.count()
 
 
@@ -112,7 +111,7 @@ class Recorder(TorchDispatchMode):
     def read(self, use: Use) -> torch.Tensor:
         """The value of `use`, for Python code to act on. A made-up value is put on record."""
         if use.origin != Origin.KNOWN and use.layout.size:
-            self.record("branch", None, (use,), {"where": _model_source_line()})
+            self.record("branch", None, (use,), {"where": place_of(model_frame())})
         return evaluate(use)
 
     def _result(self, node: Node, spec: Spec, traits: _Traits) -> TracedTensor:
@@ -142,6 +141,8 @@ class Recorder(TorchDispatchMode):
         made_by = args[0].node if traits.name == "_local_scalar_dense" else None
         if made_by is not None and made_by.name == "_is_all_true":
             return True  # an assertion
+        if traits.name in _TRUTH_TESTS and _decides_only_a_check(args):
+            return passing_outcome(model_frame())
         selects = traits.name in ("index", "masked_select")
         first = evaluate(args[0]) if selects else map_nested(self.read, args[0], Use)
         result = function(first, *map_nested(self.read, args[1:], Use), **kwargs)
@@ -180,6 +181,12 @@ def constant(tensor: torch.Tensor, marks: Mark = Mark.NONE) -> TracedTensor:
 def activation(shape: tuple[int, ...], dtype: torch.dtype) -> TracedTensor:
     """An input of the model whose elements are not known."""
     return TracedTensor.holding(Value(contiguous(shape), dtype, Origin.ACTIVATION))
+
+
+def _decides_only_a_check(args: tuple[Any, ...]) -> bool:
+    """A check that fails ends the run, so every run that has a result takes the same path."""
+    is_unknown_truth = args[0].origin != Origin.KNOWN and args[0].value.dtype == torch.bool
+    return is_unknown_truth and passing_outcome(model_frame()) is not None
 
 
 def _use(tensor: torch.Tensor) -> Use:
@@ -227,13 +234,3 @@ def _traits(function: Any) -> _Traits:
         or torch.Tag.data_dependent_output in function.tags,
         reshapes_in_place=torch.Tag.inplace_view in function.tags,
     )
-
-
-def _model_source_line() -> str:
-    """The innermost line on the stack that belongs to neither torch nor this package."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if not frame.f_globals.get("__name__", "").startswith(("torch.", "iron_analyze.")):
-            return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
-        frame = frame.f_back
-    return "an unknown place"

@@ -1,5 +1,6 @@
 """The shapes that an ATen call returns, asked of torch's meta device once per distinct call."""
 
+import re
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,8 @@ from iron_analyze.scan.trace.graph import Layout, Use, map_nested
 
 #: Calls whose result has a shape, or is a number, that depends on the values of their inputs.
 _NEEDS_VALUES = (torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output)
+#: What the NPU's kernels take, whatever the checkpoint is stored in.
+DTYPE = torch.bfloat16
 _META = torch.device("meta")
 
 
@@ -41,7 +44,13 @@ def infer(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         meta_kwargs = {name: map_nested(_meta, item, Use) for name, item in kwargs.items()}
         if any(parameter.name == "device" for parameter in function._schema.arguments):
             meta_kwargs["device"] = _META
-        result = function(*map_nested(_meta, args, Use), **meta_kwargs)
+        try:
+            result = function(*map_nested(_meta, args, Use), **meta_kwargs)
+        except RuntimeError as error:
+            if not re.search(r"dtype|scalar type|[Ii]nput type", str(error)):
+                raise
+            # Code that was only ever run in float32 mixes types once its weights are narrower.
+            result = function(*map_nested(_narrowed, args, Use), **meta_kwargs)
         _results[key] = map_nested(spec_of, result, torch.Tensor)
     return _results[key]
 
@@ -67,3 +76,7 @@ def _key(items: tuple[Any, ...]) -> tuple[Any, ...]:
 def _meta(use: Use) -> torch.Tensor:
     storage = torch.empty(use.value.layout.size, dtype=use.value.dtype, device=_META)
     return storage.as_strided(*use.layout)
+
+
+def _narrowed(use: Use) -> torch.Tensor:
+    return _meta(use).to(DTYPE) if use.value.dtype.is_floating_point else _meta(use)

@@ -45,9 +45,10 @@ def trace_model(source: ModelSource, options: ScanOptions, skip_repeats: bool = 
                         "Correct that value, or fetch the publisher's config.json again.",
                     ) from error
                 raise TraceError(f"it cannot be built: {cause_of(error)}") from error
-            tracker = CallTracker(model, recorder, skip_repeats)
-            context = Context(model.config, source.preprocessor, options, seq_len=1)
+            outer_type = model.config.model_type
+            context = Context(model.config, source.preprocessor, options, 1, outer_type=outer_type)
             with boundaries(model, recorder):
+                tracker = CallTracker(model, recorder, skip_repeats)
                 trace = Runner(model, tracker, context).run()
     trace.notes[:0] = choice.notes
     return trace

@@ -43,7 +43,12 @@ def as_array(real: torch.Tensor) -> NDArray[Any]:
 
 
 def _stands_in(value: Value) -> bool:
-    return value.origin != Origin.KNOWN and (value.dtype.is_floating_point or value.node is None)
+    """Integers are worked out from the zeros, so that counts and indices agree with each other."""
+    if value.origin == Origin.KNOWN:
+        return False
+    unknown = [use for use in value.node.inputs if use.origin != Origin.KNOWN] if value.node else []
+    from_floats = any(use.value.dtype.is_floating_point for use in unknown)
+    return not unknown or (from_floats and value.dtype.is_floating_point)
 
 
 def _storages(wanted: list[Value]) -> dict[Value, torch.Tensor]:

@@ -1,0 +1,82 @@
+"""Calls a model or one of its towers, with each plausible input until one runs."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from iron_analyze.scan.trace.bounds import check_indices
+from iron_analyze.scan.trace.calls import CallTracker
+from iron_analyze.scan.trace.failure import TraceError, cause_of
+from iron_analyze.scan.trace.feeds import Context, Feed, feeds
+from iron_analyze.scan.trace.graph import Call, Node, Value
+from iron_analyze.scan.trace.tensor import TracedTensor
+
+NO_INPUT = "it takes no input that can be made up"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call that succeeded."""
+
+    feed: Feed
+    sources: Mapping[Value, str]
+    nodes: list[Node]
+    output: Any
+    called: Collection[nn.Module]
+    skipped: Collection[nn.Module]
+
+
+def forward_of(target: Any) -> Any:
+    return getattr(target, "forward", target)
+
+
+class Caller:
+    def __init__(self, model: nn.Module, tracker: CallTracker) -> None:
+        self.model, self.tracker = model, tracker
+
+    def first_that_runs(
+        self, target: Any, modalities: list[str], context: Context, use_cache: bool = False
+    ) -> Run:
+        """If none runs, raises the error of the input that got furthest."""
+        errors: list[tuple[int, TraceError]] = []
+        for feed in feeds(forward_of(target), modalities, context):
+            try:
+                return self.call(target, feed, use_cache)
+            except TraceError as error:
+                errors.append((len(self.tracker.called), error))
+        raise max(errors, key=lambda e: e[0])[1] if errors else TraceError(NO_INPUT)
+
+    def call(self, target: Any, feed: Feed, use_cache: bool, **more: Any) -> Run:
+        parameters = inspect.signature(forward_of(target)).parameters
+        # As in `generate`, only the last position's logits are computed.
+        settings = {"use_cache": use_cache, "logits_to_keep": 1, "return_dict": True}
+        settings = {name: value for name, value in settings.items() if name in parameters}
+        sources = {
+            item.use.value: part.description
+            for part in feed.parts.values()
+            for item in part.arguments.values()
+            if isinstance(item, TracedTensor)
+        }
+        recorder = self.tracker.recorder
+        recorder.nodes = []
+        recorder.call = Call(self.model, "", None)
+        self.tracker.start()
+        try:
+            output = target(**{**settings, **feed.arguments, **more})
+            nodes = [node for node in recorder.nodes if not _is_idle_draw(node)]
+            check_indices(nodes)
+        except TraceError:
+            raise
+        except Exception as error:
+            raise TraceError(cause_of(error)) from error
+        finally:
+            recorder.nodes = []
+        return Run(feed, sources, nodes, output, self.tracker.called, self.tracker.repeats.skipped)
+
+
+def _is_idle_draw(node: Node) -> bool:
+    """LayerDrop draws its number even where it is only read in training."""
+    return node.name == "rand" and not node.output.layout.shape and not node.output.users
