@@ -6,7 +6,7 @@ from types import FrameType
 from typing import NamedTuple
 
 # By module, not by file: a dataclass's generated __init__ has no file, and if_ runs in contextlib.
-_OWN_MODULES = ("iron_analyze.emulator.", "contextlib")
+_OWN_MODULES = ("iron_analyze.emulator.", "contextlib", "importlib")
 
 
 class EmulatorError(Exception):

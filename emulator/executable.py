@@ -47,7 +47,10 @@ class Executable:
         self._runtime = design.runtime
         self._outputs = OutputCheck(design, roles)
         self._tiles = _fresh_tiles(design, memory)
-        self._machine = Machine(design, placement, memory, link_kernels(design, objects))
+        kernels, static_bytes = link_kernels(design, objects)
+        for worker, nbytes in static_bytes.items():
+            memory.add_statics(placement.of(worker), nbytes, worker.location)
+        self._machine = Machine(design, placement, memory, kernels)
         self._meter = Meter(name, design, memory, self._machine)
         self._replay: NDArray[np.int32] | None = None
 
@@ -105,5 +108,6 @@ def _fresh_tiles(design: Design, memory: MemoryMap) -> NDArray[np.uint8]:
     for buffer in design.buffers:
         if buffer.initial_value is not None:
             (start,) = memory.pools[buffer].offsets
-            tiles[start : start + buffer.type.nbytes] = buffer.initial_value.ravel().view(np.uint8)
+            value = buffer.initial_value.ravel().view(np.uint8)
+            tiles[start : start + value.size] = value
     return tiles

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from iron_analyze.emulator import toolchain
 from iron_analyze.emulator.api.arrays import ArrayType
@@ -12,7 +13,13 @@ from iron_analyze.emulator.api.workers import Worker
 from iron_analyze.emulator.errors import DesignError, Location, check_limit
 
 
-def link_kernels(design: Design, objects: Mapping[str, Source]) -> dict[Kernel, toolchain.Kernel]:
+class Linked(NamedTuple):
+    kernels: dict[Kernel, toolchain.Kernel]
+    static_bytes: dict[Worker, int]
+    """The tables and other globals of each worker's kernels."""
+
+
+def link_kernels(design: Design, objects: Mapping[str, Source]) -> Linked:
     declared: dict[str, Kernel] = {}
     by_source: defaultdict[Source, list[Kernel]] = defaultdict(list)
     for kernel in dict.fromkeys(each for worker in design.bodies for each in worker.kernels):
@@ -30,6 +37,7 @@ def link_kernels(design: Design, objects: Mapping[str, Source]) -> dict[Kernel, 
     for worker in design.bodies:
         _check_single_definitions(worker, objects)
     linked = {}
+    static_bytes = dict.fromkeys(design.bodies, 0)
     for source, kernels in by_source.items():
         symbols = sorted({kernel.symbol for kernel in kernels})
         architecture = design.device.npu.architecture
@@ -37,6 +45,9 @@ def link_kernels(design: Design, objects: Mapping[str, Source]) -> dict[Kernel, 
             library = toolchain.compile_library(
                 source.code, architecture, symbols, source.flags, source.include_dirs
             )
+        for worker in design.bodies:
+            if any(kernel in kernels for kernel in worker.kernels):
+                static_bytes[worker] += library.static_bytes
         for kernel in kernels:
             with _reported_at(kernel.location):
                 linked[kernel] = library.kernel(kernel.symbol, _parameters(kernel))
@@ -46,7 +57,7 @@ def link_kernels(design: Design, objects: Mapping[str, Source]) -> dict[Kernel, 
             hint = "raise the Worker's stack_size, or pass a Buffer"
             stack_bytes = linked[kernel].stack_bytes
             check_limit("stack", what, stack_bytes, worker.stack_size, worker.location, hint)
-    return linked
+    return Linked(linked, static_bytes)
 
 
 def _check_single_definitions(worker: Worker, objects: Mapping[str, Source]) -> None:

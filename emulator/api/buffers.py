@@ -41,7 +41,8 @@ class Buffer(LocalArray):
         self.initial_value = None if initial_value is None else np.array(initial_value, order="C")
         if self.initial_value is not None:
             given = ArrayType(self.initial_value.shape, self.initial_value.dtype)
-            if (given.size, given.dtype) != (self.type.size, self.type.dtype):
+            # As upstream, a shorter value leaves the rest unwritten.
+            if given.size > self.type.size or given.dtype != self.type.dtype:
                 raise DesignError("type", f"the initial value is {given}; the Buffer, {self.type}")
         self.name = name or f"buf_{next(_serial_numbers)}"
         self.tile = tile

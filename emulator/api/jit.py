@@ -111,7 +111,12 @@ class CallableDesign:
     def as_mlir(self, *_: object, **__: object) -> NoReturn:
         raise NotModelledError("MLIR or device binaries", "they need mlir-aie itself")
 
-    compile = as_mlir
+    def compile(self, *paths: object, **named_paths: object) -> tuple[None, None]:
+        """Checks the rules and builds the kernels. Upstream's two paths have no files here."""
+        if any(path is not None for path in (*paths, *named_paths.values())):
+            self.as_mlir()
+        self._generate(self._defaults | self._bound)
+        return None, None
 
     def __call__(self, *tensors: object, **values: Any) -> None:
         self._reject_unknown(values)

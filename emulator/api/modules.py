@@ -91,12 +91,16 @@ _EXPORTS: dict[str, dict[str, Any]] = {
 }
 
 
+def _refuse_name(module: str, name: str) -> NoReturn:
+    raise AttributeError(str(NotModelledError(f"{module}.{name}", _PORTABLE_HINT)))
+
+
 @functools.cache
 def stand_in_modules() -> dict[str, ModuleType]:
     modules: dict[str, ModuleType] = {}
     for name, members in _EXPORTS.items():
         modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
-        vars(modules[name]).update(members)
+        vars(modules[name]).update(members, __getattr__=functools.partial(_refuse_name, name))
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(modules[parent], child, modules[name])
@@ -109,4 +113,5 @@ class RefuseOtherModules:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name.startswith("aie."):
-            raise ModuleNotFoundError(str(NotModelledError(name, _PORTABLE_HINT)), name=name)
+            # With name=, `from aie.iron import x` would swap this message for Python's own.
+            raise ModuleNotFoundError(str(NotModelledError(name, _PORTABLE_HINT)))

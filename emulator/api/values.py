@@ -78,7 +78,7 @@ def _operator(
 ) -> Callable[[Any, Any], Any]:
     def trace_operation(self: "Scalar", other: Any) -> "Scalar":
         trace = active_body("arithmetic on a device value")
-        if self.dtype == bfloat16:
+        if self.dtype == bfloat16 and not compares:
             raise NotModelledError("bfloat16 arithmetic in a worker body", "do it in a kernel")
         operands = [self.read(trace), register_of(other, self.dtype, "the other operand")]
         result = Scalar(BOOLEAN if compares else self.dtype)

@@ -8,7 +8,7 @@ from iron_analyze.emulator.api.program import Design
 from iron_analyze.emulator.api.statements import Acquire, walk
 from iron_analyze.emulator.api.workers import Worker
 from iron_analyze.emulator.devices import BUFFER_ALIGNMENT, CORE, MEMORY, MEMORY_ROW, Position
-from iron_analyze.emulator.errors import DesignError, Location
+from iron_analyze.emulator.errors import DesignError, Location, check_limit
 from iron_analyze.emulator.rules.placement import Placement
 
 _TILE_ALIGNMENT = 64
@@ -51,6 +51,14 @@ class MemoryMap:
                 self._fit_memory_tile(position, pools, design.device.cols)
             else:
                 self._fit_core(position, pools, stacks.get(position, 0))
+
+    def add_statics(self, position: Position, nbytes: int, location: Location) -> None:
+        """The linker puts a kernel's globals in what the stack and the buffers leave free."""
+        what = (
+            f"{position} needs {{}} bytes, of which its kernels' tables and globals take {nbytes}"
+        )
+        self.used_bytes[position] += nbytes
+        check_limit("l1-memory", what, self.used_bytes[position], CORE.memory_bytes, location)
 
     def _gather(self, design: Design, placement: Placement) -> None:
         for buffer in design.buffers:

@@ -11,7 +11,7 @@ from iron_analyze.emulator.api.fifos import HOST, Link, ObjectFifo, ObjectFifoHa
 from iron_analyze.emulator.api.program import Design
 from iron_analyze.emulator.api.workers import Worker
 from iron_analyze.emulator.devices import CORE, CORE_ROWS, MEMORY_ROW, SHIM, SHIM_ROW, Position
-from iron_analyze.emulator.errors import DesignError, Location, NotModelledError, check_limit
+from iron_analyze.emulator.errors import DesignError, Location, check_limit
 
 _SEARCH_STEPS = 5000
 
@@ -22,6 +22,9 @@ class Placement:
         self._positions: dict[object, Position] = {}
         self._channels_used: Counter[tuple[Position, bool]] = Counter()
         self._place_workers()
+        for worker in design.bodies:
+            ends = [end for end in worker.handles if self.uses_dma(end.fifo)]
+            self._channels_used.update((self.of(worker), end.is_producer) for end in ends)
         self._place_links()
         self._place_host_streams()
 
@@ -129,9 +132,8 @@ class Placement:
     def _place_links(self) -> None:
         for link in sorted(self._design.links, key=lambda k: (k.tile.col is None, -len(k.handles))):
             on_core = link.tile.row in CORE_ROWS or link.tile.tile_type == CORE
-            if on_core and len(link.branches) == 1:
-                raise NotModelledError(f"forwarding through a core, as {link} does")
-            self._place_near_peers(link, link.tile, MEMORY_ROW, link.handles)
+            rows = CORE_ROWS if on_core and len(link.branches) == 1 else [MEMORY_ROW]
+            self._place_near_peers(link, link.tile, rows, link.handles)
 
     def _place_host_streams(self) -> None:
         ends = [handle for handle in self._design.handles if handle.endpoint is HOST]
@@ -146,10 +148,14 @@ class Placement:
                     hint="share one stream between cores with split, join or a broadcast",
                 )
         for end in sorted(ends, key=lambda end: end.tile is None or end.tile.col is None):
-            self._place_near_peers(end, end.tile or Tile(), SHIM_ROW, [end])
+            self._place_near_peers(end, end.tile or Tile(), [SHIM_ROW], [end])
 
     def _place_near_peers(
-        self, item: Link | ObjectFifoHandle, tile: Tile, row: int, ends: list[ObjectFifoHandle]
+        self,
+        item: Link | ObjectFifoHandle,
+        tile: Tile,
+        rows: Iterable[int],
+        ends: list[ObjectFifoHandle],
     ) -> None:
         """Takes the tile with free channels that is nearest to what these ends talk to."""
         peers = [self._positions.get(peer.endpoint) for end in ends for peer in end.fifo.handles]
@@ -160,7 +166,7 @@ class Placement:
             used = [self._channels_used[position, side] + needed[side] for side in (False, True)]
             return max(used) > position.limits.channels, abs(position.column - centre), sum(used)
 
-        position = min(self._candidates(tile, [row], item.location), key=rank)
+        position = min(self._candidates(tile, rows, item.location), key=rank)
         self._positions[item] = position
         self._channels_used.update((position, end.is_producer) for end in ends)
 

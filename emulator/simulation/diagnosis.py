@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from iron_analyze.emulator.api.fifos import ObjectFifo
+from iron_analyze.emulator.api.fifos import Link, ObjectFifo
 from iron_analyze.emulator.api.statements import Acquire, BarrierWait, Transfer
 from iron_analyze.emulator.api.workers import Worker
 from iron_analyze.emulator.errors import DesignError
@@ -59,9 +59,15 @@ def explain_stall(
 
 
 def _needs_no_input(fifo: ObjectFifo) -> bool:
-    """A worker with no inputs runs ahead of the host, so its objects are always waiting."""
-    producer = fifo.handles[0].endpoint
-    return isinstance(producer, Worker) and all(end.is_producer for end in producer.handles)
+    """What no host data feeds runs ahead of the host, so its objects are always waiting."""
+    upstream = [fifo]
+    for each in upstream:
+        producer = each.handles[0].endpoint
+        if not isinstance(producer, Worker | Link):
+            return False
+        inputs = {end.fifo for end in producer.handles if not end.is_producer}
+        upstream += inputs.difference(upstream)
+    return True
 
 
 def check_nothing_left(

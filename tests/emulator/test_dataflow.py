@@ -312,3 +312,44 @@ def test_elements_that_no_drain_covers_keep_their_values():
     result = Rig(one_worker(), sequence, out_size=128)().reshape(4, 2, TILE)
     np.testing.assert_array_equal(result[:, 0].ravel(), X + 1)
     assert not result[:, 1].any()
+
+
+def test_a_core_can_forward():
+    with record_launches() as launches:
+        np.testing.assert_array_equal(Rig(no_worker(tile=Tile(0, 3)))(), X)
+    assert launches[0].l2_bytes == 0
+    too_large = Rig(no_worker(2**13, depth=3, tile=Tile(0, 3)), size=2**13)
+    refusal(too_large, "l1-memory", "core (0, 3) needs 98304 bytes")
+
+
+def test_workers_that_no_input_feeds_may_run_ahead():
+    def produce(result, add, clear, accumulate):
+        clear(result.acquire(1))
+        result.release(1)
+
+    def build():
+        zeros, y, functions = fifo("zeros"), fifo("y"), kernels()
+        first = iron.Worker(produce, [zeros.prod(), *functions])
+        return [first, iron.Worker(add_one, [zeros.cons(), y.prod(), *functions])], y.cons()
+
+    rig = Rig(build, lambda x, y, result: result.drain(y, wait=True))
+    for _ in range(2):
+        assert rig().tolist() == [1] * 64
+
+
+def test_a_body_compares_bfloat16_with_a_partly_set_buffer():
+    def body(source, result, *others):
+        values, clipped, floor = source.acquire(1), result.acquire(1), others[-1]
+        for index in range_(TILE):
+            clipped[index] = values[index]
+            with if_(values[index] < floor[0]):
+                clipped[index] = floor[0]
+        source.release(1)
+        result.release(1)
+
+    def floor():
+        return [iron.Buffer(array(2, dtype=bfloat16), np.array([5], bfloat16))]
+
+    narrow = {"dtype": bfloat16}
+    result = Rig(one_worker(body, floor, narrow, narrow), dtype=bfloat16)()
+    np.testing.assert_array_equal(result.astype(int), np.maximum(X, 5))

@@ -131,6 +131,13 @@ REFUSED = {
         ],
         r"\[stack\] the local arrays of scale alone take 20\d\d bytes of stack; the limit is 1024",
     ),
+    "table that leaves no room for the buffers": (
+        [
+            ('extern "C"', 'bfloat16 table[30000] = {1};\nextern "C"'),
+            ("static_cast<bfloat16>(factor)", "table[count]"),
+        ],
+        r"\[l1-memory\] core \(0, 2\) needs 69216 bytes, .*globals take 60000; the limit is 65536",
+    ),
     "offset finer than a word": (
         [("column * share, [share]", "column * (share - 1), [share]")],
         r"\[granularity\] the offset of the fill of 'x1' is 16382 bytes; DMA needs a multiple of 4",
@@ -142,6 +149,10 @@ REFUSED = {
     "call to libm": (
         [("aie.hpp>", "aie.hpp>\n#include <math.h>"), ("(factor))", "(sqrtf(factor)))")],
         r"\[kernel-build\].*sqrtf",
+    ),
+    "kernel that writes through a null pointer": (
+        [(LOOP, "    *(volatile int *)(long)(count - 1024) = 1;\n" + LOOP)],
+        r"design.py:29: \[kernel-fault\] kernel.cc:8: scale writes",
     ),
     "kernel that spins": (
         [(LOOP, "    while (*(volatile const short *)x != 1) {}\n" + LOOP)],

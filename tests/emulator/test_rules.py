@@ -84,6 +84,21 @@ def test_a_memory_tile_has_six_channels_each_way():
     refusal(Rig(build), "dma-channels", "memory tile", "7 output channels", "the limit is 6")
 
 
+def test_only_a_memory_tile_splits():
+    def build():
+        x, y = fifo("x", 2 * TILE), fifo("y")
+        parts = x.cons().split([0, TILE], Tile(0, 2), obj_types=[array(TILE)] * 2)
+        workers = [iron.Worker(None, [part.cons()]) for part in parts]
+        return [*workers, iron.Worker(None, [y.prod()])], x.prod(), y.cons()
+
+    refusal(Rig(build), "placement", "Tile(0, 2) is no memory tile")
+
+
+def test_a_lock_counts_to_63():
+    build = one_worker(lambda *a: a[-1].wait_for_value(64), lambda: [iron.WorkerRuntimeBarrier()])
+    refusal(Rig(build), "locks", "the barrier's value is 64; the limit is 63")
+
+
 def test_a_core_has_16_locks():
     def rig(barriers):
         return Rig(one_worker(extra=lambda: [iron.WorkerRuntimeBarrier() for _ in range(barriers)]))
@@ -178,6 +193,18 @@ def test_a_contiguous_transfer_may_be_of_any_size():
         (no_worker(1024, dims_to_stream=[(1000, 1)]), "layout", "size of 1000; the limit is 512"),
         (no_worker(dims_to_stream=[(2, 0), (8, 1)]), "pattern", "integers of 1 or more"),
         (no_worker(dims_from_stream=[(16, 1)]), "layout", "shim tile, which takes no layout"),
+        (one_worker(source={"repeat_count": 2}), "layout", "takes no layout or repeat_count"),
+        (no_worker(repeat_count=257), "layout", "repeated 257 times; the limit is 256"),
+        (
+            no_worker(dtype=bfloat16, dims_to_stream=[(4, 1), (4, 4)]),
+            "granularity",
+            "innermost stride of 4 on 2-byte elements",
+        ),
+        (
+            no_worker(512, tile=Tile(0, 2), dims_to_stream=[(2, 256), (256, 1)]),
+            "pattern",
+            "256 words on a core; the limit is 255",
+        ),
         (no_worker(2**17), "pattern", "131072 words at once on a memory tile"),
         (
             one_worker(result={"dims_to_stream": [(2, 8), (2, 4), (2, 2), (2, 1)]}),

@@ -188,6 +188,7 @@ def test_a_tensor_owns_its_data_and_never_converts_it_in_silence():
         (lambda: iron.CascadeFlow(), "aie.iron.CascadeFlow"),
         (lambda: iron.kernels.mm(), "aie.iron.kernels.mm"),
         (lambda: Rig(no_worker()).design.as_mlir(), "MLIR"),
+        (lambda: Rig(no_worker()).design.compile(xclbin_path="a.xclbin"), "MLIR or device"),
         (Rig(one_worker(lambda source, *_: source.acquire(1)[2:4])), "a view of part of an array"),
         (Rig(no_worker(), lambda *_: list(range_(2))), "range_ in the runtime sequence"),
     ],
@@ -195,6 +196,19 @@ def test_a_tensor_owns_its_data_and_never_converts_it_in_silence():
 def test_what_is_not_modelled_says_so(use, feature):
     with pytest.raises(NotModelledError, match=f"py:\\d+: the emulator does not model {feature}"):
         use()
+
+
+def test_a_missing_name_says_that_it_is_not_modelled():
+    message = r"test_tracing.py:\d+: the emulator does not model aie\.iron\.Unheard"
+    with emulate(), pytest.raises(ImportError, match=message):
+        from aie.iron import Unheard  # noqa: F401
+    with pytest.raises(AttributeError, match=message):
+        iron.Unheard()
+
+
+def test_compile_checks_a_design_too_large_to_launch():
+    assert Rig(one_worker(), size=2**30).design.compile() == (None, None)
+    refusal(Rig(one_worker(), size=2**30 + 1).design.compile, "stream-totals", "no multiple")
 
 
 def test_aie_exists_only_inside_the_block():
