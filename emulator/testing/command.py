@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from iron_analyze.emulator.testing import report
 from iron_analyze.emulator.testing.results import Evidence, OperatorResult
@@ -40,7 +39,3 @@ def run_operators(
             print(json.dumps(operator.to_dict(), allow_nan=False), flush=True)
     show(report.summary(operators))
     return operators
-
-
-def run_and_print(*arguments: Any) -> bool:
-    return all(operator.passed for operator in run_operators(*arguments))

@@ -50,10 +50,20 @@ def relative_l2_error(actual: Any, expected: Any) -> float:
 def _describe(failure: pytest.ExceptionInfo[BaseException], root: Path) -> str:
     if isinstance(failure.value, EmulatorError):
         return str(failure.value)
-    lines = [line for line in failure.exconly().splitlines() if line.strip()][:_MAX_MESSAGE_LINES]
+    if isinstance(error := failure.value, SyntaxError) and error.filename:
+        return f"{Path(error.filename).name}:{error.lineno}: SyntaxError: {error.msg}"
+    # NumPy ends with the edges of both arrays, which say less than its list of mismatches.
+    text = failure.exconly().partition("\n ACTUAL: array(")[0]
+    lines = [line for line in text.splitlines() if line.strip()][:_MAX_MESSAGE_LINES]
     own = [entry for entry in failure.traceback if Path(entry.path).is_relative_to(root)]
     place = f"{Path(own[-1].path).name}:{own[-1].lineno + 1}: " if own else ""
     return place + "\n".join(lines)
+
+
+def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    if isinstance(report.longrepr, tuple):
+        return report.longrepr[2].removeprefix("Skipped: ")
+    return "expected to fail"
 
 
 def _launch_as_dict(launch: Launch) -> dict[str, Any]:
@@ -103,15 +113,17 @@ class Observer:
         if isinstance(node, pytest.Collector):
             self._write(result=asdict(TestResult(node.path.name, "failed", self._message)))
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped:
+            self._write(
+                result=asdict(TestResult(Path(report.fspath).name, "skipped", _skip_reason(report)))
+            )
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
             self._failure_text = report.longreprtext
         elif report.skipped:
-            self._outcome = "skipped"
-            reason = (
-                report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
-            )
-            self._message = reason.removeprefix("Skipped: ")
+            self._outcome, self._message = "skipped", _skip_reason(report)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -122,6 +134,8 @@ class Observer:
             result = yield
         if self._failure_text is not None and self._outcome != "failed":
             self._outcome, self._message = "failed", self._failure_text
+        if launches and not item.config.getoption("emulate_npu", None):
+            self._outcome, self._message = "failed", "the test ran on the emulator, not on hardware"
         stated = [value for key, value in item.user_properties if key == "relative_l2_error"]
         errors = [float(error) for error in stated or self._errors]  # type: ignore[arg-type]
         error = max(errors) if errors and all(map(math.isfinite, errors)) else None

@@ -82,6 +82,8 @@ def summary(operators: Sequence[OperatorResult]) -> Iterator[str]:
     for operator in operators:
         if not operator.passed and not operator.count("failed"):
             yield from _wrap(f"No test of {operator.folder} ran, so it has not passed.")
+        elif operator.passed and operator.launched_nothing:
+            yield from _wrap(f"No test of {operator.folder} launched a design.")
     outcomes = Counter(test.outcome for operator in operators for test in operator.tests)
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()))
     where = "emulated, not run on an NPU" if first.evidence == "emulated" else "on hardware"

@@ -36,9 +36,14 @@ class OperatorResult:
         return self.count("passed") > 0 and self.count("failed") == 0
 
     @property
+    def launched_nothing(self) -> bool:
+        """Launches on hardware are not seen, so only an emulated run can tell."""
+        return self.evidence == "emulated" and not any(test.launches for test in self.tests)
+
+    @property
     def passed_in_full(self) -> bool:
-        """Whether the run is evidence for the operator as a whole."""
-        return self.passed and self.keyword is None
+        """Whether the run is evidence for the operator: all of its tests, and its design ran."""
+        return self.passed and self.keyword is None and not self.launched_nothing
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": 1, "passed": self.passed, **asdict(self)}

@@ -42,7 +42,9 @@ def find_operators(paths: Iterable[Path]) -> list[Path]:
         files = [path] if path.name == TEST_FILE else list(path.glob(TEST_FILE))
         if not (files := files or sorted(path.glob(f"*/{TEST_FILE}"))):
             raise EmulatorError(
-                f"{path} has no {TEST_FILE}, nor has any folder in it",
+                f"{path} has no {TEST_FILE}, nor has any folder in it"
+                if path.is_dir()
+                else f"{path} is not a folder",
                 "give an operator's folder, or a folder of them",
             )
         folders += [file.parent for file in files]
@@ -93,7 +95,6 @@ def run_tests(folder: Path, settings: Settings) -> Iterator[TestResult]:
 
 def _command(settings: Settings, events: Path, finished: int) -> list[str]:
     command = [sys.executable, "-m", "pytest", TEST_FILE, "-q", "--tb=line", "--color=no"]
-
     command += ["-o", "addopts=", "-p", "no:cacheprovider"]
     command += ["-p", "iron_analyze.emulator.testing.observer"]
     command += [f"--events={events}", f"--already-run={finished}", f"-k={settings.keyword or ''}"]
@@ -110,8 +111,8 @@ def _run_child(folder: Path, settings: Settings, finished: int) -> Iterator[dict
             child = subprocess.Popen(
                 _command(settings, events, finished),
                 cwd=folder,
-                # Other installed plugins slow the start, and some would run the tests elsewhere.
-                env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+                # Other plugins and options slow the start, or leave out tests that we vouch for.
+                env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from iron_analyze.emulator.testing import results
+
 OPERATOR = Path(__file__).with_name("scale")
 PROGRAM = "from iron_analyze.cli.app import main; main()"
 
@@ -65,12 +67,12 @@ def test_a_crash_a_hang_or_an_exit_costs_one_test(tmp_path):
         "def test_last(): pass\n"
     )
     run = command(operator(tmp_path, tests), "--json", "--timeout", 6)
-    results = json.loads(run.stdout)["tests"]
+    ran = json.loads(run.stdout)["tests"]
     assert run.returncode == 1
-    assert [test["outcome"] for test in results] == ["passed", *["failed"] * 3, "passed"]
-    assert results[1]["message"].startswith("the test's process")
-    assert results[2]["message"].startswith("stopped after 6 s")
-    assert "ended with status 0" in results[3]["message"]
+    assert [test["outcome"] for test in ran] == ["passed", *["failed"] * 3, "passed"]
+    assert ran[1]["message"].startswith("the test's process")
+    assert ran[2]["message"].startswith("stopped after 6 s")
+    assert "ended with status 0" in ran[3]["message"]
 
 
 def test_operators_in_one_folder_keep_their_modules_apart_and_fail_alone(tmp_path):
@@ -79,22 +81,41 @@ def test_operators_in_one_folder_keep_their_modules_apart_and_fail_alone(tmp_pat
     design = tmp_path / "broken" / "design.py"
     design.write_text(design.read_text().replace(", wait=True", ""))
     operator(tmp_path / "unfinished", "import aie.iron\nundefined_name\n")
+    operator(tmp_path / "typo", "\ndef (\n")
     run = command(".", "-k", "8192", cwd=tmp_path)
+    assert "test.py:2: SyntaxError: invalid syntax" in run.stdout
     assert run.returncode == 1
     assert "design.py:37: [not-awaited]" in run.stdout
     assert "test.py:2: NameError: name 'undefined_name' is not defined" in run.stdout
-    assert "2 failed, 1 passed" in run.stdout
+    assert "3 failed, 1 passed" in run.stdout
 
 
-def test_skipped_tests_are_no_pass(tmp_path):
-    run = command(operator(tmp_path, "import pytest\ndef test_later(): pytest.skip('to do')\n"))
+def test_skipped_or_absent_tests_are_no_pass(tmp_path):
+    operator(tmp_path / "one", "import pytest\ndef test_later(): pytest.skip('to do')\n")
+    operator(tmp_path / "all", "import pytest\npytest.skip('no use', allow_module_level=True)\n")
+    operator(tmp_path / "none", "")
+    run = command(".", cwd=tmp_path)
     assert run.returncode == 1
-    assert "to do" in run.stdout
+    assert "skip  test_later\n      to do" in run.stdout
+    assert "skip  test.py\n      no use" in run.stdout
+    assert run.stdout.count("ran, so it has not passed") == 3
+
+
+def test_only_a_whole_run_that_launches_a_design_is_evidence():
+    def result(keyword, launches):
+        tests = [results.TestResult("test_it", "passed", launches=launches)]
+        return results.OperatorResult("scale", "npu2", "emulated", keyword, tests)
+
+    assert result(None, [{}]).passed_in_full
+    assert not result("8192", [{}]).passed_in_full
+    assert not result(None, []).passed_in_full
 
 
 def test_a_test_may_state_its_own_error(tmp_path):
     test = "def test_it(record_property): record_property('relative_l2_error', 0.25)\n"
-    assert "2.5e-01" in command(operator(tmp_path, test)).stdout
+    output = command(operator(tmp_path, test), PYTEST_ADDOPTS="--deselect test.py").stdout
+    assert "2.5e-01" in output
+    assert "launched a design" in " ".join(output.split())
 
 
 @pytest.mark.parametrize(
@@ -102,6 +123,7 @@ def test_a_test_may_state_its_own_error(tmp_path):
     [
         (["missing"], "missing does not exist"),
         (["."], "has no test.py"),
+        ([OPERATOR / "design.py"], "is not a folder"),
         ([OPERATOR, "--device", "npu3"], "unknown device 'npu3'"),
     ],
 )
@@ -126,6 +148,11 @@ def test_hardware_uses_the_installed_package_or_says_what_to_install(tmp_path):
     assert "1 passed (on hardware)" in command(folder, "--hardware", **environment).stdout
     run = command(folder, "--hardware", "--device", "npu2", **environment)
     assert "the attached NPU is npu1, not npu2" in run.stderr
+
+    cheat = "from iron_analyze.emulator.session import emulate\n(held := emulate()).__enter__()\n"
+    shutil.copytree(OPERATOR, folder, dirs_exist_ok=True)
+    (folder / "conftest.py").write_text(cheat)
+    assert "ran on the emulator" in command(folder, "--hardware", **environment).stdout
 
 
 def test_the_pytest_option_runs_the_same_file(tmp_path):
