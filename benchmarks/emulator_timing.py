@@ -33,6 +33,7 @@ STREAMING_KERNELS = {
     "tanh": (498, 1),
     "weighted_rms_norm": (1597, 2),
 }
+# The published count does not name its tile. This shape is assumed.
 GEMM_MACS_PER_CYCLE = 64 * 32 * 64 / 5761
 FITTED = ("axpy", "eltwise", "mem_copy", "relu", "matrix_vector_mul_2048x8192")
 
@@ -125,9 +126,8 @@ def main() -> None:
         for group in (family_and_workload(test)[0], "all held out"):
             groups.setdefault(group, []).append(error)
     for group, values in sorted(groups.items()):
-        print(
-            f"{group:18} {len(values):3} tests, median {median(values):.1%}, worst {max(values):.1%}"
-        )
+        figures = f"median {median(values):.1%}, worst {max(values):.1%}"
+        print(f"{group:18} {len(values):3} tests, {figures}")
 
 
 if __name__ == "__main__":
