@@ -121,7 +121,8 @@ class CallableDesign:
     def __call__(self, *tensors: object, **values: Any) -> None:
         self._reject_unknown(values)
         values = self._defaults | self._bound | values
-        key = (attached_npu().name, type(get_current_device()), *map(_cache_key, values.values()))
+        device = get_current_device()
+        key = (attached_npu(), device.npu, device.cols, *map(_cache_key, values.values()))
         # Out of the cache while it runs: a launch that fails leaves its cores half-way.
         executable = self._executables.pop(key, None) or self._generate(values)
         executable.launch(tensors)

@@ -43,8 +43,8 @@ class Program:
         raise NotModelledError("hardware tracing")
 
     def resolve_program(self, device_name: str = "main") -> Design:
-        ends = [handle for owner in (*self._workers, self._runtime) for handle in owner.handles]
-        fifos, links = _connected(ends)
+        ends = [handle for worker in self._workers for handle in worker.handles]
+        fifos, links = _connected(ends + self._runtime.handles)
         for fifo in fifos:
             self._check_ends(fifo)
         buffers = list(dict.fromkeys(each for worker in self._workers for each in worker.buffers))

@@ -60,6 +60,8 @@ class Schedule:
         try:
             self.table.run(order, self.memories)
         except KernelFault as fault:
+            if fault.step is None:
+                raise
             call = self.calls[fault.step]
             problem = fault.message
             if fault.argument is not None and (owner := call.arguments[fault.argument].owner):
