@@ -71,6 +71,14 @@ class ObjectFifo(Typed):
     ) -> "ObjectFifoHandle":
         if self.producer is None:
             self.producer = ObjectFifoHandle(self, True, depth, self.dims_to_stream, channel, tile)
+        pinned = self.producer.tile
+        moved = tile and (not pinned or (tile.col, tile.row) != (pinned.col, pinned.row))
+        if moved or channel not in (None, self.producer.channel):
+            raise DesignError(
+                "fifo",
+                f"the first prod() at {self.producer.location} fixed the tile and channel "
+                f"of {self.producer}",
+            )
         return self.producer
 
     def cons(

@@ -133,9 +133,10 @@ class TensorTiler2D:
         if len(across) == 2 and pattern_repeat != 1:
             raise DesignError("pattern", "pattern_repeat needs a fifth dimension; the limit is 4")
         padding = [(pattern_repeat, 0), (1, 0)][: 2 - len(across)]
-        sizes, strides = zip(
-            *padding, *across, *within[:: -1 if tile_col_major else 1], strict=True
-        )
+        outer, inner = within[:: -1 if tile_col_major else 1]
+        if not across and outer[0] == 1:
+            outer = (1, 0)  # Upstream clears this stride before it adds the repeat.
+        sizes, strides = zip(*padding, *across, outer, inner, strict=True)
         corners = list(itertools.product(rows, columns))
         if iter_col_major:
             corners.sort(key=lambda corner: corner[1])

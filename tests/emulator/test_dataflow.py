@@ -181,6 +181,11 @@ def test_the_tiler_visits_interleaved_groups_of_tiles():
     np.testing.assert_array_equal(visited, np.ravel(tiles))
 
 
+def test_a_repeated_tile_of_one_row_has_no_row_stride():
+    tap = TensorTiler2D.simple_tiler((2, 6), (1, 2), pattern_repeat=3)[0]
+    assert (tap.sizes, tap.strides) == ([3, 1, 1, 2], [0, 0, 0, 1])
+
+
 def test_loop_indices_reach_kernels_and_branches():
     def body(source, result, add, *_):
         for index in range_(4):

@@ -13,6 +13,7 @@ from tests.emulator.designs import (
     KERNELS,
     TILE,
     Rig,
+    Tile,
     add_one,
     array,
     fifo,
@@ -115,6 +116,13 @@ def test_every_fifo_end_has_exactly_one_owner():
     refusal(rig(lambda x, y: iron.Worker(None, [y.prod()])), "fifo", "already belongs to")
     refusal(rig(lambda x, y: iron.Worker(None, [x])), "fifo", "needs prod() or cons()")
     refusal(Rig(no_worker(name="x")), "name", "2 FIFOs or Buffers are named 'x'")
+
+
+def test_only_the_first_prod_pins_the_producer():
+    x = fifo("x")
+    assert x.prod(channel=1, tile=Tile(2, 0)) is x.prod() is x.prod(tile=Tile(2, 0))
+    for pin in ({"channel": 0}, {"tile": Tile(3, 0)}):
+        refusal(lambda pin=pin: x.prod(**pin), "fifo", "fixed the tile and channel")
 
 
 def test_a_fifo_is_in_one_link_at_most():
