@@ -41,13 +41,14 @@ class Caller:
         self, target: Any, modalities: list[str], context: Context, use_cache: bool = False
     ) -> Run:
         """If none runs, raises the error of the input that got furthest."""
-        errors: list[tuple[int, TraceError]] = []
+        furthest, reached = TraceError(NO_INPUT), -1
         for feed in feeds(forward_of(target), modalities, context):
             try:
                 return self.call(target, feed, use_cache)
             except TraceError as error:
-                errors.append((len(self.tracker.called), error))
-        raise max(errors, key=lambda e: e[0])[1] if errors else TraceError(NO_INPUT)
+                if len(self.tracker.called) > reached:
+                    furthest, reached = error, len(self.tracker.called)
+        raise furthest
 
     def call(self, target: Any, feed: Feed, use_cache: bool, **more: Any) -> Run:
         parameters = inspect.signature(forward_of(target)).parameters
@@ -71,7 +72,9 @@ class Caller:
         except TraceError:
             raise
         except Exception as error:
-            raise TraceError(cause_of(error)) from error
+            failure = TraceError(cause_of(error))
+            failure.nodes = recorder.nodes
+            raise failure from error
         finally:
             recorder.nodes = []
         return Run(feed, sources, nodes, output, self.tracker.called, self.tracker.repeats.skipped)

@@ -1,6 +1,7 @@
 """Chooses the config and the model class that a model's files describe."""
 
 import copy
+import importlib
 import json
 import textwrap
 from dataclasses import dataclass, replace
@@ -53,7 +54,13 @@ def choose(source: ModelSource) -> Choice:
     for key, value in completion.items():
         shown = textwrap.shorten(json.dumps(value), 60, placeholder=" ...")
         notes.append(f"The type's default config does not run, so {key} was set to {shown}.")
-    return Choice(config, getattr(transformers, name), tuple(notes))
+    return Choice(config, _shipped_class(name, config), tuple(notes))
+
+
+def _shipped_class(name: str, config: PreTrainedConfig) -> Any:
+    """A few classes that the auto tables name are not exported."""
+    modeling = type(config).__module__.replace(".configuration_", ".modeling_")
+    return getattr(transformers, name, None) or getattr(importlib.import_module(modeling), name)
 
 
 def _config(config_class: type[PreTrainedConfig], source: ModelSource) -> PreTrainedConfig:

@@ -8,10 +8,12 @@ from typing import Any
 COMPLETIONS: Mapping[str, Mapping[str, Any]] = {
     "autoformer": {"prediction_length": 24},
     "bamba": {"attn_layer_indices": [9, 18, 27]},
+    "blip-2": {"image_token_index": 50265},
     "deepseek_v2": {"num_experts_per_tok": 6},
     "gemma3": {"vision_config": {"image_size": 896, "patch_size": 14}},
     "granitemoehybrid": {"layer_types": ["mamba", "mamba", "mamba", "attention"] * 8},
     "informer": {"prediction_length": 24},
+    "instructblip": {"image_token_index": 50265},
     "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
     "time_series_transformer": {"prediction_length": 24},
@@ -20,3 +22,6 @@ COMPLETIONS: Mapping[str, Mapping[str, Any]] = {
 
 #: These are given the whole text at each step, and drop the cached part themselves.
 STEP_REPEATS_PROMPT = frozenset({"cpmant"})
+
+#: Their audio tower's mask is true for padding, where all others' is true for sound.
+MASK_MARKS_PADDING = frozenset({"gemma3n"})

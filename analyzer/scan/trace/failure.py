@@ -3,9 +3,16 @@
 import re
 import textwrap
 
+from iron_analyze.scan.trace.graph import Node
+
 
 class TraceError(Exception):
     """The model, or one part of it, cannot be traced. The message completes "because ..."."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        #: The calls that were made before it failed.
+        self.nodes: list[Node] = []
 
 
 def cause_of(error: BaseException) -> str:

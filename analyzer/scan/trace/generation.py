@@ -12,7 +12,7 @@ from iron_analyze.scan.trace.exceptions import STEP_REPEATS_PROMPT
 from iron_analyze.scan.trace.failure import TraceError
 from iron_analyze.scan.trace.feeds import Context, Feed
 from iron_analyze.scan.trace.feeds.context import Part
-from iron_analyze.scan.trace.feeds.text import tokens
+from iron_analyze.scan.trace.feeds.text import ids, tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state", "mems")
 
@@ -58,5 +58,8 @@ class Stepper:
         argument = "input_ids"
         if self.encoded is not None:
             argument, more["encoder_outputs"] = "decoder_input_ids", self.encoded
-        part = Part(f"the token after {length:,}", {argument: tokens(context, count)})
+        token = tokens(context, count)
+        if (prompt := prefill.feed.arguments.get(argument)) is not None and prompt.dim() > 2:
+            token = ids((context.batch, count, *prompt.shape[2:]))
+        part = Part(f"the token after {length:,}", {argument: token})
         return self.caller.call(self.model, Feed({"text": part}), use_cache=True, **more)

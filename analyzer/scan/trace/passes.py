@@ -18,6 +18,7 @@ from iron_analyze.scan.trace.calls import CallTracker
 from iron_analyze.scan.trace.failure import TraceError
 from iron_analyze.scan.trace.feeds import Context, modalities_of
 from iron_analyze.scan.trace.generation import Stepper
+from iron_analyze.scan.trace.placeholders import with_placeholders
 from iron_analyze.scan.trace.reach import Reach
 from iron_analyze.scan.trace.record import Pass, Trace, Untraced
 
@@ -56,9 +57,9 @@ class Runner:
     def run(self) -> Trace:
         trace = self.trace
         fed, cause = self._whole_model()
-        for modality, method in self._tower_methods().items():
+        for modality, methods in self._tower_methods().items():
             if modality not in fed and self.reach.missed():
-                self._tower(method, modality)
+                self._tower(methods, modality)
         causes = self._remaining_towers()
         if not trace.passes:
             raise TraceError(cause)
@@ -94,15 +95,18 @@ class Runner:
         joint = [modality for modality in every if modality not in self._tower_methods()]
         options = [joint] if self.model.can_generate() and "text" in every else []
         options += [every, joint, *([modality] for modality in every)]
-        yield from map(list, dict.fromkeys(map(tuple, filter(None, options))))
+        required = set(modalities_of(self.model.forward, only_required=True))
+        distinct = dict.fromkeys(tuple(option) for option in options if option)
+        yield from (list(option) for option in distinct if required <= set(option))
 
-    def _tower_methods(self) -> dict[str, Callable[..., Any]]:
-        return {
-            modality: getattr(owner, name)
+    def _tower_methods(self) -> dict[str, list[Callable[..., Any]]]:
+        """A head's method may only pass its arguments on, without naming them."""
+        owners = dict.fromkeys([self.model, self.model.base_model])
+        methods = {
+            modality: [getattr(owner, name) for owner in owners if hasattr(owner, name)]
             for modality, name in _TOWER_METHODS.items()
-            for owner in (self.model.base_model, self.model)
-            if hasattr(owner, name)
         }
+        return {modality: found for modality, found in methods.items() if found}
 
     def _main(self, modalities: list[str]) -> None:
         asked, length = self.context.options.seq_len, self.trace.seq_len
@@ -130,10 +134,14 @@ class Runner:
                 raise error from None
 
     def _generate(self, modalities: list[str]) -> None:
-        model, trace = self.model, self.trace
+        model, trace, context = self.model, self.trace, self._sized()
+        is_prompted = model.can_generate() and "input_ids" in self.stepper.parameters
+        if is_prompted and len(modalities) > 1:
+            context = with_placeholders(model, self.caller, modalities, context)
 
         def prefill_of(length: int, use_cache: bool = True) -> Run:
-            return self.caller.first_that_runs(model, modalities, self._sized(length), use_cache)
+            sized = replace(context, seq_len=length)
+            return self.caller.first_that_runs(model, modalities, sized, use_cache)
 
         if not model.can_generate():
             label = modalities[0] if len(modalities) == 1 else "head"
@@ -156,11 +164,14 @@ class Runner:
         except TraceError as error:
             trace.untraced.append(Untraced("", model, str(error), "decode", label))
 
-    def _tower(self, method: Callable[..., Any], modality: str) -> None:
-        try:
-            run = self.caller.first_that_runs(method, [modality], self._sized())
-        except TraceError as error:
-            self.failures[modality] = str(error)
+    def _tower(self, methods: list[Callable[..., Any]], modality: str) -> None:
+        for method in methods:
+            try:
+                run = self.caller.first_that_runs(method, [modality], self._sized())
+                break
+            except TraceError as error:
+                self.failures[modality] = str(error)
+        else:
             return
         self.failures.pop(modality, None)
         self._keep(run, f"{modality} projector")

@@ -74,6 +74,11 @@ class Recorder(TorchDispatchMode):
         named = {key: map_nested(_use, item, torch.Tensor) for key, item in (kwargs or {}).items()}
         if traits.may_need_values and shapes.needs_values(function, uses, named):
             return self._compute(function, traits, uses, named)
+        if traits.name in ("eq", "ne") and _looks_for_blank_input(uses):
+            fill = traits.name == "ne"
+            return self.__torch_dispatch__(
+                torch.ops.aten.full.default, types, (uses[0].shape, fill), {"dtype": torch.bool}
+            )
         result = shapes.infer(function, uses, named)
         if traits.reshapes_in_place:
             return _reshape_in_place(args[0], result.layout)
@@ -187,6 +192,16 @@ def _decides_only_a_check(args: tuple[Any, ...]) -> bool:
     """A check that fails ends the run, so every run that has a result takes the same path."""
     is_unknown_truth = args[0].origin != Origin.KNOWN and args[0].value.dtype == torch.bool
     return is_unknown_truth and passing_outcome(model_frame()) is not None
+
+
+def _looks_for_blank_input(args: tuple[Any, ...]) -> bool:
+    """Images that pad a batch are found by being all zero, which a made-up input is not."""
+    use = args[0]
+    if isinstance(args[1], Use) or args[1] != 0 or use.origin != Origin.ACTIVATION:
+        return False
+    while use.node is not None and use.node.name in ("_to_copy", "clone"):
+        use = use.node.inputs[0]
+    return use.node is None
 
 
 def _use(tensor: torch.Tensor) -> Use:

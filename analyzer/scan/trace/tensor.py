@@ -78,6 +78,11 @@ class TracedTensor(torch.Tensor):
             raise TypeError("only integer tensors of one element can be an index")
         return int(self.item())
 
+    def __format__(self, spec: str) -> str:
+        # Experts are looked up by names such as f"expert_{index}".
+        is_index = not self.dim() and not self.is_floating_point()
+        return format(self.item(), spec) if is_index else repr(self)
+
     def __repr__(self, *, tensor_contents: Any = None) -> str:
         return f"TracedTensor({list(self.shape)}, {self.dtype})"
 

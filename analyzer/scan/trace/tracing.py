@@ -9,6 +9,7 @@ from unittest.mock import patch
 import huggingface_hub.constants
 import torch
 import transformers
+from transformers.utils import import_utils
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
@@ -54,6 +55,10 @@ def trace_model(source: ModelSource, options: ScanOptions, skip_repeats: bool = 
     return trace
 
 
+def _never(*args: object, **kwargs: object) -> bool:
+    return False
+
+
 @contextmanager
 def _quiet_and_offline() -> Iterator[None]:
     """Model code must neither write to a report's stream nor fetch anything."""
@@ -64,6 +69,10 @@ def _quiet_and_offline() -> Iterator[None]:
             warnings.catch_warnings(action="ignore"),
             redirect_stdout(sys.stderr),
             patch.object(huggingface_hub.constants, "HF_HUB_OFFLINE", True),
+            # Some modeling files look for an attention kernel on the Hub as they are imported.
+            patch.object(
+                import_utils, "is_flash_attn_kernel_fallback_available", _never, create=True
+            ),
         ):
             yield
     finally:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from iron_analyze.scan.trace.failure import TraceError, cause_of
 from iron_analyze.scan.trace.feeds import audio, images, series, text, vectors
 from iron_analyze.scan.trace.feeds.context import Context, Part
 
@@ -36,11 +37,7 @@ def feeds(
     function: Callable[..., Any], modalities: Collection[str], context: Context
 ) -> Iterator[Feed]:
     """Plausible arguments for `function`: at the sizes asked for, and then at the model's own."""
-    parameters = {
-        name: parameter.default is parameter.empty
-        for name, parameter in inspect.signature(function).parameters.items()
-    }
-    context = replace(context, parameters=parameters)
+    context = replace(context, parameters=_parameters(function))
     yield from map(Feed, _combinations(modalities, context))
     options = {"vision": "image_size", "audio": "audio_seconds"}
     asked = [m for m, name in options.items() if m in modalities and getattr(context.options, name)]
@@ -51,16 +48,24 @@ def feeds(
             yield from (Feed(parts, resized) for parts in _combinations(modalities, own))
 
 
-def modalities_of(function: Callable[..., Any]) -> list[str]:
-    names = inspect.signature(function).parameters.keys()
+def modalities_of(function: Callable[..., Any], only_required: bool = False) -> list[str]:
+    names = {name for name, required in _parameters(function).items() if required >= only_required}
     return [modality for modality, maker in _MODALITIES.items() if names & set(maker.NAMES)]
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
+    parameters = inspect.signature(function).parameters
+    return {name: parameter.default is parameter.empty for name, parameter in parameters.items()}
 
 
 def _combinations(modalities: Collection[str], context: Context) -> Iterator[dict[str, Part]]:
     if not modalities:
         return
     # Text varies slowest, as its first form is nearly always right.
-    choices = [[_taken(p, context) for p in _MODALITIES[m].parts(context)] for m in modalities]
+    try:
+        choices = [[_taken(p, context) for p in _MODALITIES[m].parts(context)] for m in modalities]
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise TraceError(f"its input sizes cannot be read: {cause_of(error)}") from error
     for parts in itertools.islice(itertools.product(*choices), _MAX_ATTEMPTS):
         yield dict(zip(modalities, parts, strict=True))
 

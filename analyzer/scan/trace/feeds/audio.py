@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from iron_analyze.scan.trace.exceptions import MASK_MARKS_PADDING
 from iron_analyze.scan.trace.feeds.context import Context, Part, ones, signal
 from iron_analyze.scan.trace.feeds.text import ids
 
@@ -68,8 +69,10 @@ def _spectrograms(context: Context, name: str, seconds: float) -> Iterator[dict[
     bins = next(filter(None, map(stated.get, ("num_mel_bins", "n_mels", "feature_size"))), 80)
     stacking = stated.get("num_frames_lfr") or stated.get("frame_stacking") or 1
     width = context.setting("audio", *_WIDTH_NAMES, default=bins)
-    # Each entry is a width, and how many frames were stacked to make it.
-    widths = {width: width // bins if width % bins == 0 else 1, bins * stacking: stacking}
+    # Each entry is a width, and how many steps one frame of that width advances.
+    is_stacked = width % bins == 0 and hop * _FRAME_RATE <= rate
+    stride = stated.get("stride_lfr") or stacking
+    widths = {width: width // bins if is_stacked else 1, bins * stacking: stride}
     widths |= {2 * bins * stacking: stacking} if stated.get("delta_win_length") else {}
     for width, stacked in widths.items():
         frames = max(round(seconds * rate / hop / stacked), 1)
@@ -81,7 +84,8 @@ def _spectrograms(context: Context, name: str, seconds: float) -> Iterator[dict[
             "chunk_sample_lengths": torch.tensor([samples] * batch),
             "audio_mel_mask": ~valid,
             "is_longer": torch.zeros((batch, 1), dtype=torch.bool),
-            **context.if_required(input_features_mask=valid, padding_mask=ones(batch, samples)),
+            "input_features_mask": ~valid if context.outer_type in MASK_MARKS_PADDING else valid,
+            **context.if_required(padding_mask=ones(batch, samples)),
         }
         shapes = [(batch, frames, width), (batch, width, frames), (batch, 1, frames, width)]
         if context.setting("audio", "max_source_positions"):

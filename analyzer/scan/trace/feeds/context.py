@@ -39,6 +39,8 @@ class Context:
     parameters: Mapping[str, bool] = field(default_factory=dict)
     #: The whole model's type, where `config` is that of one tower.
     outer_type: str = ""
+    #: By modality, how many of the prompt's tokens stand for that input.
+    placeholders: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def batch(self) -> int:

@@ -11,6 +11,8 @@ DEFAULT_SIDE = 224
 DEFAULT_FLEXIBLE_SIDE = 448
 #: Past this, `shortest_edge` and `longest_edge` count pixels and are not a length.
 _LONGEST_SIDE = 3000
+#: As for `--image-size`.
+_LARGEST_SIDE = 8192
 
 Size = tuple[int, int]
 
@@ -34,13 +36,13 @@ def patch_grid(context: Context, patch: int, multiple: int, budget: int | None =
     """
     side = context.options.image_size
     if side is None and budget:
-        return max(math.isqrt(budget) // multiple, 1) * multiple
+        return max(min(math.isqrt(budget), _LARGEST_SIDE // patch) // multiple, 1) * multiple
     if side is None:
         stated = context.preprocessor
         limits = stated["size"] if isinstance(stated.get("size"), Mapping) else {}
         least = stated.get("min_pixels") or limits.get("shortest_edge") or 0
         most = stated.get("max_pixels") or limits.get("longest_edge") or 0
-        side = max(DEFAULT_FLEXIBLE_SIDE, math.isqrt(least))
+        side = min(max(DEFAULT_FLEXIBLE_SIDE, math.isqrt(least)), _LARGEST_SIDE)
         side = min(side, math.isqrt(most)) if most > _LONGEST_SIDE else side
     return max(round(side / (patch * multiple)), 1) * multiple
 
@@ -53,6 +55,10 @@ def as_size(stated: Any) -> Size | None:
         return as_size(edge) if isinstance(edge, int) and edge <= _LONGEST_SIDE else None
     sides = list(stated)[-2:] if isinstance(stated, list | tuple) else [stated] * 2
     if len(sides) == 2 and all(type(side) is int and side > 0 for side in sides):
+        if max(sides) > _LARGEST_SIDE:
+            raise ValueError(
+                f"a side of {max(sides):,} pixels is past the limit of {_LARGEST_SIDE:,}"
+            )
         return sides[0], sides[1]
     return None
 

@@ -46,7 +46,8 @@ def _packed_grid(context: Context) -> Iterator[Part]:
     patch, channels = _patch(context), _channels(context)
     merge = context.setting("vision", "spatial_merge_size", "merge_size", "merge_kernel_size")
     merge = (as_size(merge or context.processor("vision").get("merge_size")) or (2, 2))[0]
-    frames = context.setting("vision", "temporal_patch_size", default=1)
+    frames = context.setting("vision", "temporal_patch_size")
+    frames = frames or context.processor("vision").get("temporal_patch_size", 1)
     # A second, windowed merge needs a grid that it divides too.
     window = as_size(context.setting("vision", "window_kernel_size")) or (1, 1)
     side = patch_grid(context, patch, merge * window[0])
@@ -165,10 +166,22 @@ def _best_tiles(context: Context) -> Iterator[Part]:
     yield Part(f"one {side}x{side} image, as {tiles} tiles of {tile}x{tile}", arguments)
 
 
+def _masked_tiles(context: Context) -> Iterator[Part]:
+    """Phi-4: the image scaled to one tile, and cut into tiles with a mask of their patches."""
+    tile = context.setting("vision", "crop_size", "image_size")
+    across, cells = math.ceil((context.options.image_size or tile) / tile), tile // _patch(context)
+    side, tiles = across * tile, 1 + across * across
+    arguments = {
+        "image_pixel_values": signal(context.batch, tiles, _channels(context), tile, tile),
+        "image_sizes": torch.tensor([[side, side]] * context.batch),
+        "image_attention_mask": ones(context.batch, tiles, cells, cells),
+    }
+    yield Part(f"one {side}x{side} image, as {tiles} tiles of {tile}x{tile}", arguments)
+
+
 def _whole_images(context: Context) -> Iterator[Part]:
     batch, channels, patch = context.batch, _channels(context), _patch(context)
     frames = context.setting("vision", "num_frames")
-    name = context.takes("pixel_values", "image_pixel_values")
     for height, width in image_sizes(context):
         size = f"{height}x{width}"
         tiled = any(map(context.processor("vision").get, _TILING_SETTINGS))
@@ -188,7 +201,9 @@ def _whole_images(context: Context) -> Iterator[Part]:
             (single, (batch * cells, channels * patch * patch)),
         ]
         for description, shape in layouts:
-            yield Part(description, {name: signal(*shape), **_beside(context, height, width)})
+            yield Part(
+                description, {"pixel_values": signal(*shape), **_beside(context, height, width)}
+            )
 
 
 def _beside(context: Context, height: int, width: int) -> dict[str, Any]:
@@ -203,9 +218,20 @@ def _beside(context: Context, height: int, width: int) -> dict[str, Any]:
         arguments["high_res_pixel_values"] = signal(batch, _channels(context), *size)
     if context.takes("input_points"):
         arguments |= {"input_points": signal(batch, 1, 1, 2), "input_labels": ones(batch, 1, 1)}
+        side = context.setting("prompt", "image_embedding_size") or height // _patch(context)
+        arguments["input_masks"] = signal(batch, 1, 4 * side, 4 * side)
     if context.takes("perceiver_embeddings"):
         arguments["image_attention_mask"] = ones(batch, context.seq_len, 1)
     return arguments
+
+
+def _patch_blocks(context: Context) -> Iterator[Part]:
+    """Inkling: each patch is an image of its own, with its channels last."""
+    if frames := context.setting("vision", "temporal_patch_size"):
+        patch = _patch(context)
+        side = patch_grid(context, patch, 1)
+        pixels = signal(context.batch * side * side, frames, patch, patch, _channels(context))
+        yield Part(_patches(side, patch), {"pixel_values": pixels})
 
 
 def _video(context: Context) -> Iterator[Part]:
@@ -227,6 +253,8 @@ _LAYOUTS: tuple[tuple[tuple[str, ...], Callable[[Context], Iterator[Part]]], ...
     (("target_sizes",), _patch_strip),
     (("aspect_ratio_ids",), _padded_tiles),
     (("image_sizes",), _best_tiles),
-    (("pixel_values", "image_pixel_values"), _whole_images),
+    (("image_pixel_values",), _masked_tiles),
+    (("pixel_values",), _whole_images),
+    (("pixel_values",), _patch_blocks),
     (("pixel_values_videos",), _video),
 )

@@ -18,7 +18,7 @@ def parts(context: Context) -> Iterator[Part]:
     if context.takes("shared_kv_states") and context.setting("", "backbone_hidden_size"):
         yield _draft_step(context)
     arguments = {
-        "input_ids": tokens(context, length),
+        "input_ids": _prompt(context),
         "decoder_input_ids": tokens(context, length),
         "qformer_input_ids": tokens(context, _INSTRUCTION_LENGTH),
         **context.if_required(attention_mask=ones(context.batch, length)),
@@ -30,9 +30,38 @@ def parts(context: Context) -> Iterator[Part]:
         arguments["bbox"] = torch.zeros((context.batch, length, 4), dtype=torch.long)
     if context.takes("lang_ids") and context.setting("text", "languages"):
         arguments["lang_ids"] = torch.zeros(context.batch, dtype=torch.long)
+    if context.takes("global_attention_mask"):
+        arguments["global_attention_mask"] = _leading(context, 1).long()
+    if context.takes("image_embeds_position_mask"):
+        places = _leading(context, context.placeholders.get("vision", 0))
+        arguments["image_embeds_position_mask"] = places
+    if context.takes("audio_embed_sizes"):
+        # It is a bound on a slice, so the prompt's length stands for all that there are.
+        arguments["audio_embed_sizes"] = torch.full((context.batch,), length)
     description = f"{length:,} tokens"
     yield Part(description, arguments)
     yield Part(description, {**arguments, "attention_mask": ones(context.batch, length)})
+    # Models of speech may take a codec's codes along with each token, or in place of it.
+    if channels := context.setting("decoder", "num_channels"):
+        codes = ids((context.batch, length, channels))
+        yield Part(description, {**arguments, "decoder_input_ids": codes})
+    if books := context.setting("", "num_codebooks"):
+        yield Part(description, {"input_ids": ids((context.batch, length, 1 + books))})
+
+
+def _prompt(context: Context) -> torch.Tensor:
+    prompt, start = tokens(context, context.seq_len), 0
+    for modality, count in context.placeholders.items():
+        word = "image" if modality == "vision" else modality
+        if token := context.setting(modality, f"{word}_token_id", f"{word}_token_index"):
+            prompt[:, start : start + count] = token
+            start += count
+    return prompt
+
+
+def _leading(context: Context, count: int) -> torch.Tensor:
+    """A mask of the first `count` positions."""
+    return (torch.arange(context.seq_len) < count).expand(context.batch, -1)
 
 
 def _draft_step(context: Context) -> Part:
