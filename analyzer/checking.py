@@ -3,13 +3,16 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from iron_analyze.emulator.devices import DEFAULT_NPU
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.inputs.resolve import from_config, resolve
 from iron_analyze.registry import Kernel, RegistryError, RegistrySource, load_kernels
 from iron_analyze.registry.kinds import DEVICES, KINDS
+from iron_analyze.registry.loading import left_out
 from iron_analyze.report.report import Report, build_report
 from iron_analyze.scan.result import ScanOptions
 from iron_analyze.scan.scanning import scan
@@ -23,10 +26,21 @@ Registries: TypeAlias = RegistrySource | Iterable[RegistrySource] | None
 Folders: TypeAlias = Folder | Iterable[Folder] | None
 
 
+@dataclass(frozen=True)
+class Analysis:
+    """A report, and what it was made from."""
+
+    report: Report
+    source: ModelSource
+    options: ScanOptions
+    kernels: tuple[Kernel, ...] = field(repr=False)
+    cache: bool
+
+
 def check(
     model: ModelLike,
     *,
-    device: str = "npu2",
+    device: str = DEFAULT_NPU,
     seq_len: int | None = None,
     batch: int = 1,
     image_size: int | None = None,
@@ -55,11 +69,44 @@ def check(
     Raises:
         IronAnalyzeError: The model, a registry or an option cannot be used.
     """
-    options = ScanOptions(seq_len, batch, image_size, audio_seconds, trust_remote_code)
+    return analyse(
+        model,
+        device=device,
+        seq_len=seq_len,
+        batch=batch,
+        image_size=image_size,
+        audio_seconds=audio_seconds,
+        registries=registries,
+        operators=operators,
+        trust_remote_code=trust_remote_code,
+        cache=cache,
+    ).report
+
+
+def analyse(
+    model: ModelLike,
+    *,
+    device: str = DEFAULT_NPU,
+    registries: Registries = None,
+    operators: Folders = None,
+    cache: bool = True,
+    **sizes: Any,
+) -> Analysis:
+    """Takes the arguments of `check`."""
+    options = ScanOptions(**sizes)
     validate_device(device)
+    registries, operators = as_list(registries), as_list(operators)
     available = kernels(registries=registries, operators=operators)
     source = source_of(model, refresh=not cache)
-    return build_report(source, scan(source, options, cache), available, device)
+    flags = [
+        *(["--device", device] if device != DEFAULT_NPU else []),
+        *options.flags(),
+        *(w for r in registries if not isinstance(r, Mapping) for w in ("--registry", str(r))),
+        *(word for folder in operators for word in ("--operators", str(folder))),
+    ]
+    found = scan(source, options, cache)
+    report = build_report(source, found, available, device, flags, left_out(operators, device))
+    return Analysis(report, source, options, available, cache)
 
 
 def kernels(

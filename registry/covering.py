@@ -1,14 +1,16 @@
 """Covers a formula with as few row-wise kernels as possible."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from iron_analyze.registry.formula import ROW_FUNCTIONS, Formula, parse
 from iron_analyze.registry.kernel import Kernel
+from iron_analyze.registry.operation import Operation
 from iron_analyze.registry.patterns import Binding, bindings
 from iron_analyze.registry.trial import LEAVE_ON_CPU, Match, Trial, kernel_names
 
+_BF16 = 2
 _WORDS = {
     "+": "add",
     "-": "subtract",
@@ -41,16 +43,37 @@ class _Step:
 _Plan = Mapping[Formula, _Step]
 
 
-def cover(
-    attributes: Mapping[str, Any], dtype: str, kernels: Sequence[Kernel], device: str
-) -> Match:
-    """Matches the operation whose `formula`, `operands` and sizes are in `attributes`."""
+def cover(operation: Operation, dtype: str, kernels: Sequence[Kernel], device: str) -> Match:
+    """Matches an operation that has a `formula`, `operands` and sizes among its attributes."""
+    attributes = operation.attributes
     formula = parse(attributes["formula"])
     plans: dict[Formula, _Plan] = {}
     coverer = _Coverer(attributes, dtype, kernels, device)
     for part in formula.parts():
         plans[part] = min(coverer.plans(part, plans), key=_cost) if part.arguments else {}
-    return _describe(plans[formula], coverer.refusal_of_whole(formula))
+    plan = plans[formula]
+    found = _describe(plan, coverer.refusal_of_whole(formula) if len(plan) > 1 else "")
+    if found.status == "missing":
+        return found
+    if len(plan) == 1:
+        return replace(found, launches=(replace(operation, count=1),))
+    # Each pass reads its operands from DRAM and writes its result back.
+    per_tensor = _BF16 * attributes["size"]
+    passes = (
+        replace(
+            operation,
+            flops=operation.flops // len(plan),
+            bytes=per_tensor * (1 + _whole_operands(step.trial.kernel)),
+            count=1,
+        )
+        for step in plan.values()
+        if step.trial is not None
+    )
+    return replace(found, launches=tuple(passes))
+
+
+def _whole_operands(kernel: Kernel) -> int:
+    return sum(kernel.operands.get(name, "full") == "full" for name in kernel.pattern.operands)
 
 
 @dataclass(frozen=True)

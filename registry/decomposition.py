@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from iron_analyze.registry.operation import Operation
+from iron_analyze.registry.trial import Trial
+
+_BF16 = 2
 
 
 @dataclass(frozen=True)
@@ -12,12 +15,29 @@ class Decomposition:
     parts: tuple[Operation, ...]
     #: What it costs beyond a single kernel.
     extra_cost: str
+    #: How often the parts are run.
+    repeats: int = 1
 
 
 def decompositions(operation: Operation) -> Iterator[Decomposition]:
     for rule in _RULES:
         if (found := rule(operation, operation.attributes)) is not None:
             yield found
+
+
+def launches(operation: Operation, trial: Trial) -> tuple[Operation, ...]:
+    """The calls in which the kernel of `trial` does `operation`, with what padding adds."""
+    call = replace(operation, flops=round(operation.flops * (1 + trial.waste)), count=1)
+    steps = len(trial.kernel.made_of)
+    if steps < 2:
+        return (call,)
+    # A recipe for a convolution copies its input once for each tap, and reads the copies back.
+    sizes = operation.attributes
+    copied = operation.bytes
+    if "taps" in sizes:
+        copied = _BF16 * sizes["batch"] * sizes["positions"] * sizes["taps"] * sizes["in_channels"]
+    copy = replace(call, kind="copy", flops=0, bytes=2 * copied, count=steps - 1)
+    return (copy, replace(call, bytes=call.bytes + copied))
 
 
 def _separate_bias(operation: Operation, sizes: Mapping[str, Any]) -> Decomposition | None:
@@ -37,8 +57,10 @@ def _separate_bias(operation: Operation, sizes: Mapping[str, Any]) -> Decomposit
 def _one_matrix_at_a_time(operation: Operation, sizes: Mapping[str, Any]) -> Decomposition | None:
     if operation.kind not in ("linear", "matmul") or not sizes.get("batch"):
         return None
-    single = replace(operation, attributes={**sizes, "batch": None})
-    return Decomposition((single,), f"{sizes['batch']} launches")
+    batch = sizes["batch"]
+    share = {"flops": operation.flops // batch, "bytes": operation.bytes // batch}
+    single = replace(operation, attributes={**sizes, "batch": None}, **share)
+    return Decomposition((single,), f"{batch} launches", batch)
 
 
 def _unfused_attention(operation: Operation, sizes: Mapping[str, Any]) -> Decomposition | None:
@@ -51,7 +73,13 @@ def _unfused_attention(operation: Operation, sizes: Mapping[str, Any]) -> Decomp
     def product(inner: int, columns: int) -> Operation:
         shape = {"rows": rows, "in_features": inner, "out_features": columns}
         batch = matrices if matrices > 1 else None
-        return replace(operation, kind="matmul", attributes={**shape, "batch": batch})
+        return replace(
+            operation,
+            kind="matmul",
+            attributes={**shape, "batch": batch},
+            flops=2 * matrices * rows * inner * columns,
+            bytes=_BF16 * matrices * (rows * inner + inner * columns + rows * columns),
+        )
 
     # The scale folds into the query weights, and a sink is one more column of scores.
     scores = f"tanh(x) * {sizes['soft_cap']}" if sizes["soft_cap"] else "x"
@@ -73,7 +101,8 @@ def _rowwise(
 ) -> Operation:
     sizes = {"rows": rows, "width": width, "size": rows * width}
     attributes = {"formula": formula, "operands": operands, "prepared": ["w"], **sizes}
-    return replace(whole, kind="pointwise", attributes=attributes)
+    work = {"flops": rows * width, "bytes": 2 * _BF16 * rows * width}
+    return replace(whole, kind="pointwise", attributes=attributes, **work)
 
 
 _RULES: tuple[Callable[[Operation, Mapping[str, Any]], Decomposition | None], ...] = (

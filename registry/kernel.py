@@ -108,7 +108,8 @@ class Kernel:
             found.append(Violation(feature, value, rule))
         sizes = dict(attributes)
         for attribute, limit in self.limits.items():
-            if attribute in kind.features and attribute not in features:
+            # With `one_of`, a feature is something that the kernel always does.
+            if attribute in kind.features and attribute not in features and not limit.one_of:
                 continue
             value = attributes.get(attribute)
             if (need := limit.broken_by(value, sizes)) is None:

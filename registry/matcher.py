@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from iron_analyze.registry.covering import cover
-from iron_analyze.registry.decomposition import decompositions
+from iron_analyze.registry.decomposition import decompositions, launches
 from iron_analyze.registry.kernel import Kernel
 from iron_analyze.registry.kinds import KINDS
 from iron_analyze.registry.operation import Operation
@@ -21,7 +21,7 @@ def match(operation: Operation, kernels: Sequence[Kernel], device: str) -> Match
     dtype = next((tensor.dtype for tensor in operation.outputs), "bfloat16")
     if KINDS[operation.kind].by_formula:
         by_formula = [kernel for kernel in kernels if KINDS[kernel.kind].by_formula]
-        return cover(operation.attributes, dtype, by_formula, device)
+        return cover(operation, dtype, by_formula, device)
     single = _single_kernel(operation, dtype, kernels, device)
     if single.status != "missing":
         return single
@@ -50,6 +50,7 @@ def _single_kernel(
     best = min(trials, key=lambda trial: trial.rank)
     result = best.match()
     if result.status != "missing":
+        result = replace(result, launches=launches(operation, best))
         for span in sorted(dormant - set(best.kernel.features)):
             limit = f"{best.kernel.id} has no {span}: exact up to {attributes[span]} tokens"
             result = replace(result, reason="; ".join(filter(None, [result.reason, limit])))
@@ -71,8 +72,13 @@ def _composed(operation: Operation, single: Match, kernels: Sequence[Kernel], de
                 workaround += ", padded"
             if single.workaround != LEAVE_ON_CPU:
                 workaround += f"; one kernel is {single.workaround}"
+            calls = tuple(
+                replace(launch, count=launch.count * decomposition.repeats)
+                for part in parts
+                for launch in part.launches
+            )
             reason = f"{single.reason}; composing it costs {decomposition.extra_cost}"
-            return Match("composed", used, reason, workaround, single.cause)
+            return Match("composed", used, reason, workaround, single.cause, calls)
         if operation.kind != "attention":
             result = blocked
         else:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from iron_analyze.registry.kernel import EVIDENCE, Kernel, Violation
 from iron_analyze.registry.kinds import KINDS
+from iron_analyze.registry.operation import Operation
 
 Status = Literal["native", "padded", "composed", "missing", "host", "unknown"]
 
@@ -28,6 +29,8 @@ class Match:
     reason: str = ""
     workaround: str = ""
     cause: str = ""
+    #: The kernel calls that it takes, each with its work, traffic and count.
+    launches: tuple[Operation, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from iron_analyze.estimating.times import Time, on_cpu, on_npu, total
 from iron_analyze.registry import Kernel, Operation, Status, match
 from iron_analyze.registry.kinds import KINDS
 from iron_analyze.registry.trial import kernel_names
@@ -19,6 +20,9 @@ class Finding(Operation):
     reason: str = ""
     workaround: str = ""
     cause: str = ""
+    launches: tuple[Operation, ...] = ()
+    #: Modelled, per call. Host work and unknown work have none.
+    time: Time | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -34,6 +38,7 @@ class Finding(Operation):
             "status": self.status,
             "kernels": kernel_names(self.kernels),
             "reason": self.reason,
+            "modelled_time": self.time and self.time.to_dict(),
         }
 
 
@@ -49,9 +54,14 @@ def find(operations: Iterable[Operation], kernels: Sequence[Kernel], device: str
     findings = []
     for operation in operations:
         finding = Finding(**vars(operation), **vars(match(operation, kernels, device)))
-        findings.append(
-            _flag_guess(finding, kernels) if "calls" in operation.attributes else finding
-        )
+        if "calls" in operation.attributes:
+            finding = _flag_guess(finding, kernels)
+        elif finding.status == "missing":
+            finding = replace(finding, time=on_cpu(operation, device))
+        elif finding.launches:
+            times = ((on_npu(launch, device), launch.count) for launch in finding.launches)
+            finding = replace(finding, time=total(times))
+        findings.append(finding)
     return findings
 
 

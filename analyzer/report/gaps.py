@@ -1,18 +1,21 @@
-"""Gaps: the operations that one new kernel would serve, ranked by their weight in the model."""
+"""Gaps: the operations that one new kernel would serve, ranked by the time that it would save."""
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from iron_analyze.estimating.times import on_npu, two_digits
 from iron_analyze.registry import Status
 from iron_analyze.registry.formula import DEFINITIONS, parse
 from iron_analyze.report.findings import Finding, Share, shares
 
 #: Most serious first. Padded and composed operations do run, at an extra cost.
 _RANKS: Mapping[Status, int] = {"missing": 0, "unknown": 1, "composed": 2, "padded": 3}
+#: Savings are for one request: a prefill and, if the model generates, this many tokens.
+TOKENS_PER_REQUEST = 100
+_GENERATE = "generate its kernel, which needs no editing"
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,24 @@ class Gap:
     operations: tuple[Finding, ...]
     #: Equal for the gaps of different models that one kernel would close.
     signature: str
-
-    @property
-    def weight(self) -> float:
-        """Its largest share of the FLOPs or bytes of either phase."""
-        return max((max(share.flops, share.bytes) for share in self.shares.values()), default=0.0)
+    #: Modelled seconds that one kernel for it would save on each request.
+    saves_s: float | None
+    #: Whether `scaffold` writes a passing operator for it with no help.
+    closable: bool
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("id", "kind", "layer", "path", "status", "reason", "workaround", "command")
         return {
             **{name: getattr(self, name) for name in plain},
+            "closable": self.closable,
+            "modelled_saving_s": self.saves_s and two_digits(self.saves_s),
             "paths": list(dict.fromkeys(operation.path for operation in self.operations)),
             "shares": {phase: asdict(share) for phase, share in self.shares.items()},
         }
 
 
-def find_gaps(findings: Sequence[Finding], model: str) -> tuple[Gap, ...]:
+def find_gaps(findings: Sequence[Finding], target: str, device: str) -> tuple[Gap, ...]:
+    """`target` is the model and its options, as they are typed in a command."""
     grouped: dict[tuple[Status, str], list[Finding]] = {}
     for finding in findings:
         if finding.status in _RANKS and finding.attributes.get("likely_gap", True):
@@ -58,6 +63,7 @@ def find_gaps(findings: Sequence[Finding], model: str) -> tuple[Gap, ...]:
         name = _name(heaviest)
         taken[name] += 1
         name += f"-{taken[name]}" if taken[name] > 1 else ""
+        closable = status != "unknown" and False
         gaps.append(
             Gap(
                 name,
@@ -66,14 +72,16 @@ def find_gaps(findings: Sequence[Finding], model: str) -> tuple[Gap, ...]:
                 heaviest.layer,
                 heaviest.path,
                 heaviest.reason,
-                heaviest.workaround,
-                _command(model, name, heaviest),
+                _GENERATE if closable and status == "missing" else heaviest.workaround,
+                _command(target, name, closable),
                 shares(members, findings),
                 tuple(members),
                 signature,
+                _saving(members, device),
+                closable,
             )
         )
-    return tuple(sorted(gaps, key=lambda gap: (_RANKS[gap.status], -gap.weight)))
+    return tuple(sorted(gaps, key=lambda gap: (_RANKS[gap.status], -(gap.saves_s or 0))))
 
 
 def abstract_formula(formula: str) -> str:
@@ -97,5 +105,18 @@ def _name(finding: Finding) -> str:
     return "-".join(filter(None, [finding.kind, cause if cause != finding.kind else ""]))
 
 
-def _command(model: str, name: str, finding: Finding) -> str:
-    return f"iron-analyze spec {shlex.quote(model)} --layer {name}"
+def _saving(members: Sequence[Finding], device: str) -> float | None:
+    savings = [
+        max(finding.time.seconds - on_npu(finding, device).seconds, 0)
+        * finding.count
+        * (TOKENS_PER_REQUEST if finding.phase == "decode" else 1)
+        for finding in members
+        if finding.time is not None
+    ]
+    return sum(savings) if savings else None
+
+
+def _command(target: str, name: str, closable: bool) -> str:
+    if closable:
+        return f"iron-analyze scaffold {target} --layer {name} -o npu-ops"
+    return f"iron-analyze spec {target} --layer {name}"

@@ -1,9 +1,11 @@
 """The answer to "will this model run on the NPU?"."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from iron_analyze.estimating.estimate import Estimate, estimate
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry import Kernel
 from iron_analyze.registry.loading import UPSTREAM
@@ -47,6 +49,8 @@ class Report:
     towers: tuple[Tower, ...]
     operations: tuple[Finding, ...]
     gaps: tuple[Gap, ...]
+    #: Modelled speed and memory. None after a source scan.
+    estimate: Estimate | None
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -66,11 +70,20 @@ class Report:
             "towers": [asdict(tower) for tower in self.towers],
             "operations": [operation.to_dict() for operation in self.operations],
             "gaps": [gap.to_dict() for gap in self.gaps],
+            "estimate": self.estimate and self.estimate.to_dict(),
             "notes": list(self.notes),
         }
 
 
-def build_report(source: ModelSource, scan: Scan, kernels: Sequence[Kernel], device: str) -> Report:
+def build_report(
+    source: ModelSource,
+    scan: Scan,
+    kernels: Sequence[Kernel],
+    device: str,
+    flags: Sequence[str] = (),
+    notes: Sequence[str] = (),
+) -> Report:
+    """`flags` are repeated in each gap's next command, so that it finds the same gap."""
     findings = find(scan.operations, kernels, device)
     used = [kernel for finding in findings for kernel in finding.kernels]
     upstream_verdict = None
@@ -100,8 +113,9 @@ def build_report(source: ModelSource, scan: Scan, kernels: Sequence[Kernel], dev
         npu_share=shares((f for f in findings if f.status in RUNS_ON_NPU), findings),
         towers=scan.towers,
         operations=tuple(findings),
-        gaps=find_gaps(findings, source.name),
-        notes=(*failure, *source.notes, *scan.notes),
+        gaps=find_gaps(findings, shlex.join([source.name, *flags]), device),
+        estimate=estimate(scan, findings, device),
+        notes=(*failure, *source.notes, *scan.notes, *notes),
     )
 
 

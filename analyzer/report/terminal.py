@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from iron_analyze.report import wording
 from iron_analyze.report.console import STYLES, Page
 from iron_analyze.report.findings import Finding
-from iron_analyze.report.gaps import Gap
+from iron_analyze.report.gaps import TOKENS_PER_REQUEST, Gap
 from iron_analyze.report.report import Report
 
 #: Beyond these, the short form sums rows and gaps up.
@@ -20,10 +20,10 @@ def print_report(page: Page, report: Report, everything: bool = False) -> None:
     _print_verdict(page, report)
     page.line()
     _print_operations(page, report, everything)
-    _print_gaps(page, report.gaps, everything)
-    if report.notes:
+    _print_gaps(page, report, everything)
+    if notes := [*report.notes, *(report.estimate.assumptions if report.estimate else ())]:
         page.heading("Notes")
-        for note in report.notes:
+        for note in notes:
             page.paragraph(note, "- ")
 
 
@@ -99,6 +99,10 @@ def _print_verdict(page: Page, report: Report) -> None:
         page.paragraph(f"{report.towers[0].inputs}, batch {report.batch}", "Input:   ")
     else:
         page.line(f"Input:   batch {report.batch}; sizes are given with each tower")
+    if (estimate := report.estimate) is not None:
+        label = "modelled" if estimate.calibrated else "modelled, not calibrated"
+        page.paragraph(f"{label}: {', '.join(wording.speeds(estimate))}", "Speed:   ")
+        page.paragraph(f"modelled, {wording.memory(estimate)}", "Memory:  ")
 
 
 def _print_operations(page: Page, report: Report, everything: bool) -> None:
@@ -150,10 +154,15 @@ def _where(findings: list[Finding], whole: bool) -> str:
     return (name if len(name) <= room or whole else f"{name[: room - 2]}..") + others
 
 
-def _print_gaps(page: Page, gaps: Sequence[Gap], everything: bool) -> None:
+def _print_gaps(page: Page, report: Report, everything: bool) -> None:
+    gaps, timed = report.gaps, report.estimate is not None
     if not gaps:
         return
-    page.heading("Gaps, most serious first")
+    page.heading(
+        "Gaps, by status and then by the modelled time that each costs" if timed else "Gaps"
+    )
+    if timed and any(finding.phase == "decode" for finding in report.operations):
+        page.line(f"A saving is for one prefill and {TOKENS_PER_REQUEST} new tokens.")
     serious = sum(gap.status in ("missing", "unknown") for gap in gaps)
     shown = len(gaps) if everything else max(serious + 1, _GAPS_LISTED)
     for number, gap in enumerate(gaps[:shown], 1):
@@ -173,11 +182,13 @@ def _print_gaps(page: Page, gaps: Sequence[Gap], everything: bool) -> None:
 
 
 def _weight(gap: Gap) -> str:
-    """Prefill is bound by arithmetic and decode by memory, so each is given in its own measure."""
+    """Prefill is bound by arithmetic and decode by memory; the larger share is given."""
     prefill, decode = gap.shares.get("prefill"), gap.shares.get("decode")
     measures = [(prefill.flops if prefill else 0, "prefill FLOPs")]
     if decode and decode.bytes:
         measures.append((decode.bytes, "decode bytes"))
     elif prefill:
         measures.append((prefill.bytes, "prefill bytes"))
-    return "".join(f", {wording.percent(part)} of {words}" for part, words in measures if part)
+    part, words = max(measures)
+    share = f", {wording.percent(part)} of {words}" if part else ""
+    return share + (f", saves {wording.modelled_time(gap.saves_s)}" if gap.saves_s else "")

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from iron_analyze.estimating.estimate import Estimate
+from iron_analyze.estimating.times import two_digits
 from iron_analyze.registry import Operation
 from iron_analyze.registry.kernel import show
 from iron_analyze.registry.kinds import KINDS
@@ -10,6 +12,8 @@ from iron_analyze.registry.kinds import KINDS
 Attributes = Mapping[str, Any]
 
 WORST_FIRST = ("missing", "unknown", "composed", "padded", "native", "host")
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "us"))
+_BOUNDS = {"compute": "compute", "dram": "DRAM", "launch": "launch", "cpu": "CPU"}
 
 
 def worst(statuses: Iterable[str]) -> str:
@@ -52,6 +56,39 @@ def quantity(count: int, units: tuple[str, ...] = ("", "K", "M", "B", "T")) -> s
 
 def size(count: int) -> str:
     return quantity(count, (" B", " kB", " MB", " GB", " TB"))
+
+
+def modelled(number: float) -> str:
+    """Two significant digits, with no exponent."""
+    rounded = two_digits(number)
+    return f"{rounded:,.0f}" if rounded >= 10 else f"{rounded:#.2g}"
+
+
+def modelled_time(seconds: float) -> str:
+    scale, unit = next((s, u) for s, u in _TIME_UNITS if two_digits(seconds) >= s or u == "us")
+    return f"{modelled(seconds / scale)} {unit}"
+
+
+def modelled_size(count: int) -> str:
+    return size(int(two_digits(count)))
+
+
+def speeds(estimate: Estimate) -> list[str]:
+    """A phrase for each phase: how fast it is, and what sets that."""
+    rate, phases = estimate.decode_tokens_per_s, estimate.phases
+    first = modelled_time(estimate.prefill_s) + (" to the first token" if rate else " a pass")
+    figures = [first, f"{modelled(rate or 0)} tokens/s"]
+    return [
+        f"{figure} ({_BOUNDS[time.bound]}-bound)"
+        for figure, time in zip(figures, phases.values(), strict=False)
+    ]
+
+
+def memory(estimate: Estimate) -> str:
+    sizes = estimate.memory
+    parts = {"weights": sizes.weights, "cache": sizes.state, "activations": sizes.activations}
+    listed = ", ".join(f"{modelled_size(count)} {name}" for name, count in parts.items() if count)
+    return f"{modelled_size(estimate.memory_bytes)}: {listed}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -40,6 +40,12 @@ class ScanOptions:
                     f"{name} cannot be {value!r}", f"Give {flag} {need} to {limit:,}."
                 )
 
+    def flags(self) -> list[str]:
+        """The words that give these options to a command."""
+        changed = [name for name in _LIMITS if getattr(self, name) != getattr(ScanOptions, name)]
+        sizes = [word for name in changed for word in (_LIMITS[name][1], str(getattr(self, name)))]
+        return [*sizes, *["--trust-remote-code"] * self.trust_remote_code]
+
 
 @dataclass(frozen=True)
 class Tower:
@@ -61,6 +67,8 @@ class Scan:
     operations: tuple[Operation, ...]
     parameters: int | None = None
     weight_bytes: int | None = None
+    state_bytes: int = 0
+    activation_bytes: int = 0
     quantization: str | None = None
     towers: tuple[Tower, ...] = ()
     notes: tuple[str, ...] = ()

@@ -104,7 +104,7 @@ def test_a_random_encoder(check, model_type):
         config = transformers.ResNetConfig(hidden_sizes=[8, 12], depths=[2, 3], embedding_size=4)
     else:
         config = random_config(model_type, choose)
-    report = check(config, batch=2, seq_len=17)
+    report = check(config, batch=2, seq_len=17, image_size=224)
     model = real_model(report, config)
     assert report.model.parameters == model.num_parameters()
     given = torch.ones(2, 17, dtype=int) if model_type == "bert" else torch.ones(2, 3, 224, 224)

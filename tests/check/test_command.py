@@ -43,7 +43,8 @@ def test_a_report_with_gaps_fits_two_screens(run, model):
     status, out, _ = run("check", model)
     assert status == 1
     assert len(out.splitlines()) <= 80
-    assert max(map(len, out.splitlines())) <= 80
+    # A command is never broken, so that it can be copied.
+    assert max(len(line) for line in out.splitlines() if "next:" not in line) <= 80
     assert "\x1b" not in out
     for label in ("where:", "why:", "way:", "next:  iron-analyze "):
         assert label in out
@@ -86,7 +87,7 @@ def test_names_stay_text(run, saved):
     odd = folder.rename(folder.with_name("[red]my $(model); é"))
     out = run("check", odd)[1]
     assert out.splitlines()[0] == str(odd)
-    assert f"'{odd}' --layer" in out
+    assert f"'{odd}' --registry iron --layer" in out
 
 
 @pytest.mark.parametrize(

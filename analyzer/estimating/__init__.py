@@ -1,0 +1,1 @@
+"""Modelled time and memory of a scanned model."""
