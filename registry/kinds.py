@@ -87,20 +87,26 @@ KINDS: Mapping[str, Kind] = {
     "embedding": Kind(_names("rows", "entries", width="row length")),
     "copy": Kind(_names("function", "size", run="contiguous run")),
     "moe_router": Kind(
-        _names("tokens", "hidden_size", "experts", "top_k", "scoring", "scores_first"),
+        _names("tokens", "hidden_size", "experts", "top_k", "scoring", "scores_first")
+        | _names("top_groups", "group_best", "scale"),
         _names(
             bias="a bias",
             selection_bias="a selection bias",
             groups="expert groups",
             renormalize="renormalised weights",
             scaled="scaled weights",
+            irregular="a rule of the model's own",
         ),
     ),
     "moe_experts": Kind(
         _names(
             "tokens", "hidden_size", "intermediate_size", "experts", "top_k", "gated", "activation"
         ),
-        _names(bias="a bias", scales_input="routing weights on the input"),
+        _names(
+            bias="a bias",
+            scales_input="routing weights on the input",
+            irregular="arithmetic of the model's own",
+        ),
     ),
     "selective_scan": Kind(_SCAN_SIZES | _names("channels"), _names(gate="an output gate")),
     "ssd_scan": Kind(

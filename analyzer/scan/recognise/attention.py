@@ -127,9 +127,10 @@ def _attention(
     if not all(node in calls for node in nodes):
         return None
 
+    scalings = []
     for operand in (first.left, first.right):
         scaling, factor = _scaling(operand, calls)
-        nodes += scaling
+        scalings += scaling
         scores.scale *= factor
     matrices = first.batch * first.rows // queries
     batch = shape[0] if len(shape) > 3 else _batch_of_call(path[0], matrices)
@@ -163,7 +164,16 @@ def _attention(
     moved = 2 * sum(use.layout.size for use in [*inputs, output])
     moved += 2 * max(map(distinct, scores.biases), default=0)
     flops = first.flops + second.flops
-    return Group("attention", nodes, path[0].call, inputs, [output], attributes, flops, moved)
+    nodes += scalings
+    group = Group("attention", nodes, path[0].call, inputs, [output], attributes, flops, moved)
+    group.parts = {
+        "products": (first, second),
+        "scalings": scalings,
+        "scores": path,
+        "sinks": scores.sinks,
+        "result": (rescaling[1] if rescaling else weighing)[-1].output,
+    }
+    return group
 
 
 def _path_to_product(use: Use, calls: Unclaimed, steps: int) -> list[Node] | None:

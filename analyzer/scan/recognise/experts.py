@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from iron_analyze.scan.recognise.arithmetic import template
 from iron_analyze.scan.recognise.group import (
     MATMULS,
     Group,
@@ -17,12 +18,12 @@ from iron_analyze.scan.recognise.group import (
     source,
     stored_weight,
 )
-from iron_analyze.scan.recognise.lowering import lower
+from iron_analyze.scan.recognise.lowering import Lowered, lower
 from iron_analyze.scan.recognise.products import Product
 from iron_analyze.scan.recognise.regions import split_into_regions
 from iron_analyze.scan.recognise.router import router_group
 from iron_analyze.scan.trace.graph import Call, Node, Origin, Use, Value, whole
-from iron_analyze.scan.trace.recorder import contiguous
+from iron_analyze.scan.trace.recorder import contiguous, read_inputs
 
 _SELECTIONS = ("topk", "argmax", "max", "sort")
 #: Calls that add the experts' results back into one row per token.
@@ -141,7 +142,9 @@ def _claim(mixture: _Mixture, calls: Unclaimed) -> None:
         routed.update(v for v in node.outputs if not (combines and v.layout.size == combined_size))
     # Dense experts are fed one copy of the tokens each.
     members |= {n: None for n in calls.named("repeat") if calls.sole_user(n.output) in members}
-    calls.claim(router_group(list(router), selection, mixture.experts, top_k, tokens))
+    read = (source(use) for node in members for use in read_inputs(node))
+    used = list(dict.fromkeys(use.value for use in read if use.node in router))
+    calls.claim(router_group(list(router), selection, mixture.experts, top_k, tokens, used))
     home = next(iter(homes)) if len(homes) == 1 else block
     calls.claim(_experts_group(mixture, list(members), home, top_k, tokens, calls))
 
@@ -182,6 +185,7 @@ def _experts_group(
     hidden, intermediate = steps[0].inner, steps[-1].inner
     weights = sum(step.inner * step.columns for step in steps)
     scaled = source(steps[0].left).node
+    region, activation = _activation(steps[-1].left, nodes, calls) if len(steps) > 1 else ([], None)
     attributes: dict[str, Any] = {
         "tokens": tokens,
         "hidden_size": hidden,
@@ -189,9 +193,10 @@ def _experts_group(
         "experts": mixture.experts,
         "top_k": top_k,
         "gated": sum(step.columns for step in steps[:-1]) == 2 * intermediate,
-        "activation": _activation(steps[-1].left, nodes, calls) if len(steps) > 1 else None,
+        "activation": activation and str(activation.formula),
         "bias": any(step.addend for step in steps) or any(map(_adds_bias, nodes)),
         "scales_input": scaled is not None and scaled in nodes and scaled.name == "mul",
+        "irregular": _does_more([node for node in nodes if node not in region], activation),
     }
     rows = Use(steps[0].left.value, contiguous((tokens, hidden)))
     result = Use(steps[0].left.value, contiguous((tokens, steps[-1].columns)))
@@ -200,6 +205,11 @@ def _experts_group(
     moved = 2 * (used * weights + math.prod(rows.shape) + math.prod(result.shape))
     flops = 2 * tokens * top_k * weights
     group = Group("moe_experts", nodes, call, [rows, choices], [result], attributes, flops, moved)
+    group.parts = {
+        "steps": steps,
+        "activation": activation,
+        "router": calls.owner[mixture.selection],
+    }
     group.matrices = [
         Matrix(parameter, "experts", (step.columns, step.inner), used)
         for parameter, step in one_expert.items()
@@ -211,12 +221,25 @@ def _adds_bias(node: Node) -> bool:
     return node.name == "add" and any(is_stored(use) and use.origin for use in node.inputs)
 
 
-def _activation(result: Use, nodes: list[Node], calls: Unclaimed) -> str | None:
-    """The formula between the experts' two products, if it is plain arithmetic."""
+def _does_more(others: list[Node], activation: Lowered | None) -> bool:
+    """Whether there is arithmetic besides an activation, biases, one weighting and a sum."""
+    steps = [
+        node
+        for node in others
+        if template(node) and node.output.dtype.is_floating_point and not _adds_bias(node)
+    ]
+    weightings = [node for node in steps if node.name == "mul" and len(node.inputs) == 2]
+    rest = [node for node in steps if node not in weightings and node.name not in ("sum", "add")]
+    return bool(rest or weightings[1:] or activation is None or activation.attributes["prepared"])
+
+
+def _activation(
+    result: Use, nodes: list[Node], calls: Unclaimed
+) -> tuple[list[Node], Lowered | None]:
+    """The calls between the experts' two products, and their formula if it is plain arithmetic."""
     root = source(result).node
     arithmetic = [node for node in nodes if not _adds_bias(node)]
     for region in split_into_regions(arithmetic, calls, across_modules=True):
         if region[0] is root:
-            lowered = lower(region[0], set(region))
-            return str(lowered.formula) if lowered else None
-    return None
+            return region, lower(region[0], set(region))
+    return [], None

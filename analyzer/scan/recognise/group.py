@@ -40,6 +40,8 @@ class Group:
     placement: Placement = "npu"
     remark: str = ""
     matrices: list[Matrix] = field(default_factory=list)
+    #: Where in the trace a kernel's operands and results are, by names that the kind defines.
+    parts: dict[str, Any] = field(default_factory=dict)
 
 
 class Unclaimed:

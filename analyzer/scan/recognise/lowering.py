@@ -2,12 +2,20 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from iron_analyze.registry.formula import MAX_LENGTH, Formula, apply, named, number
+from iron_analyze.registry.formula import (
+    MAX_LENGTH,
+    Formula,
+    apply,
+    instantiate,
+    named,
+    number,
+    parse,
+)
 from iron_analyze.registry.patterns import simplify
 from iron_analyze.scan.recognise import arithmetic
 from iron_analyze.scan.recognise.group import copied, distinct, is_plain_copy, known_number
@@ -19,6 +27,7 @@ from iron_analyze.scan.trace.values import as_array, evaluate
 _PROBED = 16
 _LARGEST_READ_MASK = 1 << 22
 _ACTIVATION_NAMES = "xyzuv"
+_SIDES = ("where(x, value, 0)", "where(x, 0, value)")
 
 
 class _NotRowsError(Exception):
@@ -26,16 +35,34 @@ class _NotRowsError(Exception):
 
 
 @dataclass(frozen=True)
+class Operand:
+    """A tensor that a formula reads."""
+
+    #: The views that lead from the region's result down to it.
+    trail: tuple[Use, ...]
+    #: Whether it has one value along a whole row.
+    is_flat: bool
+    #: What the host makes of it first, each a formula of `x`.
+    preparations: tuple[Formula, ...] = ()
+
+    @property
+    def use(self) -> Use:
+        return self.trail[-1]
+
+
+@dataclass(frozen=True)
 class Lowered:
     formula: Formula
-    operands: dict[str, Use]
+    operands: dict[str, Operand]
     attributes: dict[str, Any]
+    #: The result's axis that rows run along; None if they are runs of its elements in order.
+    axis: int | None
 
 
 def lower(root: Node, region: Collection[Node]) -> Lowered | None:
     """None if the region is not one function applied to every row."""
     size = root.output.layout.size
-    for width, index in _candidate_rows(root, region):
+    for width, axis, index in _candidate_rows(root, region):
         walk = _Walk(region, width)
         try:
             formula = walk.formula(whole(root.output), index)
@@ -44,24 +71,26 @@ def lower(root: Node, region: Collection[Node]) -> Lowered | None:
         formula = simplify(arithmetic.tidy(formula))
         if _length(formula) > MAX_LENGTH // 12:
             return None
-        names = _readable_names([walk.operands[name][0] for name in formula.names()])
+        names = _readable_names([walk.operands[name].use for name in formula.names()])
         renamed = dict(zip(formula.names(), names, strict=True))
         formula = formula.substitute({named(old): named(new) for old, new in renamed.items()})
         found = {new: walk.operands[old] for old, new in renamed.items()}
         attributes = {
             "formula": str(formula),
-            "operands": {name: _role(*found[name], size, width, root) for name in found},
-            "prepared": [name for name in found if found[name][0].origin != Origin.ACTIVATION],
+            "operands": {name: _role(found[name], size, width, root) for name in found},
+            "prepared": [name for name in found if found[name].use.origin != Origin.ACTIVATION],
             "rows": size // width,
             "width": width,
             "size": size,
         }
-        return Lowered(formula, {name: use for name, (use, _) in found.items()}, attributes)
+        return Lowered(formula, found, attributes, axis)
     return None
 
 
-def _candidate_rows(root: Node, region: Collection[Node]) -> Iterator[tuple[int, Integers]]:
-    """Row lengths with the index of the last such row of the result."""
+def _candidate_rows(
+    root: Node, region: Collection[Node]
+) -> Iterator[tuple[int, int | None, Integers]]:
+    """Row lengths, each with its axis and the index of the last such row of the result."""
     shape, size = root.output.layout.shape or (1,), root.output.layout.size
 
     def along(axis: int, length: int) -> Integers:
@@ -74,13 +103,13 @@ def _candidate_rows(root: Node, region: Collection[Node]) -> Iterator[tuple[int,
     ]
     if not reducing:
         axis = _channel_axis(shape, [use for node in region for use in node.inputs])
-        yield shape[axis], along(axis, min(shape[axis], _PROBED))
+        yield shape[axis], axis, along(axis, min(shape[axis], _PROBED))
         return
     first = reducing[0]
     width = math.prod(first.inputs[0].shape[axis] for axis in arithmetic.reduced_axes(first))
     if size % width == 0:
-        yield width, flat_index(shape, np.arange(size - width, size))
-        yield from ((width, along(axis, width)) for axis, n in enumerate(shape[:-1]) if n == width)
+        yield width, None, flat_index(shape, np.arange(size - width, size))
+        yield from ((width, a, along(a, width)) for a, n in enumerate(shape[:-1]) if n == width)
 
 
 def _channel_axis(shape: tuple[int, ...], uses: list[Use]) -> int:
@@ -98,8 +127,8 @@ def _channel_axis(shape: tuple[int, ...], uses: list[Use]) -> int:
 class _Walk:
     def __init__(self, region: Collection[Node], width: int) -> None:
         self.region, self.width = region, width
-        #: Each operand, and whether it has one value along the whole row.
-        self.operands: dict[str, tuple[Use, bool]] = {}
+        self.operands: dict[str, Operand] = {}
+        self._trail: list[Use] = []
         self._done: dict[tuple[Any, ...], Formula] = {}
 
     def formula(self, use: Use, index: Integers) -> Formula:
@@ -107,12 +136,16 @@ class _Walk:
         key = (use.value, offsets.tobytes())
         if key not in self._done:
             if use.node is not None and use.node in self.region:
+                self._trail.append(use)
                 self._done[key] = self._call(use.node, index_of(use.value.layout, offsets)[0])
+                self._trail.pop()
             elif (value := known_number(use)) is not None:
                 self._done[key] = number(value)
             else:
                 name = f"operand{len(self.operands)}"
-                self.operands[name] = (use, bool((offsets == offsets[0]).all()))
+                self.operands[name] = Operand(
+                    (*self._trail, use), bool((offsets == offsets[0]).all())
+                )
                 self._done[key] = named(name)
         return self._done[key]
 
@@ -148,24 +181,25 @@ class _Walk:
         """The host can invert a weight, and can turn a fixed mask into factors and offsets."""
         match formula.function, formula.arguments:
             case "/", (dividend, divisor) if self._is_prepared(divisor):
-                return apply("*", dividend, self._derived(divisor, "inverse"))
+                return apply("*", dividend, self._derived(divisor, parse("1 / x")))
             case "where", (mask, *branches) if self._is_prepared(mask):
                 terms = [
-                    apply("*", branch, self._derived(mask, side))
-                    if not branch.is_number
-                    else self._derived(mask, side)
-                    for side, branch in zip(("true", "false"), branches, strict=True)
+                    self._derived(mask, instantiate(side, value=branch))
+                    if branch.is_number
+                    else apply("*", branch, self._derived(mask, instantiate(side, value=number(1))))
+                    for side, branch in zip(_SIDES, branches, strict=True)
                     if branch != number(0)
                 ]
                 return apply("+", *terms) if len(terms) == 2 else next(iter(terms), number(0))
         return formula
 
     def _is_prepared(self, formula: Formula) -> bool:
-        return bool(formula.name) and self.operands[formula.name][0].origin != Origin.ACTIVATION
+        return bool(formula.name) and self.operands[formula.name].use.origin != Origin.ACTIVATION
 
-    def _derived(self, operand: Formula, suffix: str) -> Formula:
-        self.operands[operand.name + suffix] = self.operands[operand.name]
-        return named(operand.name + suffix)
+    def _derived(self, operand: Formula, preparation: Formula) -> Formula:
+        plain, name = self.operands[operand.name], f"{operand.name} as {preparation}"
+        self.operands[name] = replace(plain, preparations=(*plain.preparations, preparation))
+        return named(name)
 
     def _reduced_row(self, node: Node, index: Integers) -> Integers:
         """The input elements behind the one result that the whole row shares."""
@@ -194,13 +228,13 @@ def _uniform_truth(mask: Use) -> bool | None:
     return bool(values.all()) if values.all() == values.any() else None
 
 
-def _role(use: Use, is_flat: bool, size: int, width: int, root: Node) -> str:
-    count = distinct(use)
+def _role(operand: Operand, size: int, width: int, root: Node) -> str:
+    use, count = operand.use, distinct(operand.use)
     if use.origin == Origin.ACTIVATION and (use.layout.distinct >= size or count == size):
         return "full"
     if count == 1:
         return "scalar"
-    if is_flat and width > 1:
+    if operand.is_flat and width > 1:
         return "column"
     # An activation that is one row per sample is served one sample at a time.
     samples = root.output.layout.shape[0] if use.origin == Origin.ACTIVATION else 1

@@ -72,6 +72,7 @@ def find_products(calls: Unclaimed) -> None:
             },
             product.flops,
         )
+        group.parts = {"node": node, "addend": addend, "result": nodes[-1].output}
         weight = stored_weight(product.right)
         if weight is not None and len(weight.layout.shape) == 2:
             group.matrices = [Matrix(weight, "linear", (product.columns, product.inner), matrices)]

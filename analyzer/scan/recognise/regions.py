@@ -76,5 +76,7 @@ def _group(region: list[Node], lowered: Lowered) -> Group:
     )
     steps = sum(1 for part in expand(formula).parts() if part.arguments)
     flops = steps * root.output.layout.size
-    operands = list(lowered.operands.values())
-    return Group(kind, region, root.call, operands, result_of(root), lowered.attributes, flops)
+    operands = [operand.use for operand in lowered.operands.values()]
+    group = Group(kind, region, root.call, operands, result_of(root), lowered.attributes, flops)
+    group.parts = {"lowered": lowered}
+    return group

@@ -1,5 +1,6 @@
 """Rotary position embedding: any arithmetic that turns pairs of a row by known angles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ _JOINS = ("cat", "stack")
 
 
 @dataclass(frozen=True)
-class _Term:
+class Term:
     """Output element `columns[i]` takes `weights[i]` times the input at `offsets[i]`."""
 
     source: Use
@@ -66,7 +67,9 @@ def _complex_rotation(node: Node, table: Use) -> Group:
     real = Use(real.value, contiguous((*rotated.shape[:-1], width)))
     moved = 4 * (2 * pairs + table.layout.distinct)
     flops = 2 * pairs * _FLOPS_PER_ELEMENT
-    return Group("rope", [node], node.call, [real], [real], attributes, flops, moved)
+    group = Group("rope", [node], node.call, [real], [real], attributes, flops, moved)
+    group.parts = {"factors": (rotated, table), "result": node.output}
+    return group
 
 
 def _rotation(root: Node, turned: set[Node], calls: Unclaimed) -> Group | None:
@@ -76,45 +79,47 @@ def _rotation(root: Node, turned: set[Node], calls: Unclaimed) -> Group | None:
     width = shape[-2] * 2 if stacked else shape[-1]
     if width % 2 or not size:
         return None
-    tracer = _LinearMap(turned, calls)
+    tracer = LinearMap(lambda node: _is_part(node, turned, calls))
     try:
         # The last row is at the latest position; at the first, nothing turns.
         terms = tracer.terms(whole(root.output), flat_index(shape, np.arange(size - width, size)))
     except TooLargeError:
         return None
-    layout = _layout(terms, width)
+    layouts = _layouts(terms, width)
     inner = [node for node in tracer.nodes if node is not root]
     shared = [node for node in inner if not calls.users(node.output) <= set(tracer.nodes)]
-    if layout is None or any(node in turned for node in shared):
+    if layouts is None or any(node in turned for node in shared):
         return None
     rotated = Use(
         terms[0].source.value, contiguous((*shape[: -2 if width != shape[-1] else -1], width))
     )
-    return Group(
+    group = Group(
         "rope",
         [node for node in tracer.nodes if node not in shared],
         root.call,
         [rotated, *tracer.tables.values()],
         result_of(root),
-        {"layout": layout, "rows": size // width, "width": width},
+        {"layout": layouts[0], "rows": size // width, "width": width},
         size * _FLOPS_PER_ELEMENT,
         2 * (2 * size + max(use.layout.distinct for use in tracer.tables.values())),
     )
+    group.parts = {"steps": set(tracer.nodes), "pairing": layouts[1], "result": root.output}
+    return group
 
 
-class _LinearMap:
+class LinearMap:
     """Follows some elements of a result back to the elements that they are a weighted sum of."""
 
-    def __init__(self, turned: set[Node], calls: Unclaimed) -> None:
-        self.turned, self.calls = turned, calls
+    def __init__(self, is_part: Callable[[Node], bool]) -> None:
+        self._is_part = is_part
         self.nodes: dict[Node, None] = {}
         self.tables: dict[Value, Use] = {}
 
-    def terms(self, use: Use, index: Integers) -> list[_Term]:
+    def terms(self, use: Use, index: Integers) -> list[Term]:
         offsets = offsets_of(use.layout, index)
         node = use.node
         if node is None or not self._is_part(node):
-            return [_Term(use, np.arange(len(offsets)), offsets, np.ones(len(offsets)))]
+            return [Term(use, np.arange(len(offsets)), offsets, np.ones(len(offsets)))]
         self.nodes[node] = None
         index, _ = index_of(use.value.layout, offsets)
         if is_plain_copy(node):
@@ -122,7 +127,7 @@ class _LinearMap:
         if node.name == "stack":
             axis = node.argument("dim")
             return [
-                _Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
+                Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
                 for number, piece in enumerate(node.inputs)
                 if (inside := index[axis] == number).any()
                 for term in self.terms(piece, np.delete(index[:, inside], axis, axis=0))
@@ -130,7 +135,7 @@ class _LinearMap:
         if node.name == "cat":
             shapes = [piece.shape for piece in node.inputs]
             return [
-                _Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
+                Term(term.source, np.flatnonzero(inside)[term.columns], term.offsets, term.weights)
                 for piece, inside, local in split_by_piece(shapes, node.argument("dim"), index)
                 for term in self.terms(node.inputs[piece], local)
             ]
@@ -145,27 +150,32 @@ class _LinearMap:
         first, second = (self.terms(operand, index) for operand in node.inputs)
         return first + _scaled(second, sign * ones)
 
-    def _is_part(self, node: Node | None) -> bool:
-        if node is None or node not in self.calls:
-            return False
-        if node in self.turned or node.name == "neg":
-            return True
-        if is_plain_copy(node):
-            return node.inputs[-1].value.dtype.is_complex == node.output.dtype.is_complex
-        return node.name in _JOINS and any(
-            use.node and use.node.name == "neg" for use in node.inputs
-        )
+
+def _is_part(node: Node, turned: set[Node], calls: Unclaimed) -> bool:
+    if node not in calls:
+        return False
+    if node in turned or node.name == "neg":
+        return True
+    if is_plain_copy(node):
+        return node.inputs[-1].value.dtype.is_complex == node.output.dtype.is_complex
+    return node.name in _JOINS and any(use.node and use.node.name == "neg" for use in node.inputs)
 
 
-def _scaled(terms: list[_Term], factors: NDArray[np.float64]) -> list[_Term]:
+def _scaled(terms: list[Term], factors: NDArray[np.float64]) -> list[Term]:
     return [
-        _Term(term.source, term.columns, term.offsets, term.weights * factors[term.columns])
+        Term(term.source, term.columns, term.offsets, term.weights * factors[term.columns])
         for term in terms
     ]
 
 
-def _layout(terms: list[_Term], width: int) -> str | None:
-    """How the inputs are paired, if the terms rotate every pair of a row; otherwise None."""
+def pairings(width: int) -> dict[str, Integers]:
+    """For each layout, the positions of the first and of the second members of a row's pairs."""
+    every = np.arange(width)
+    return {"halves": every.reshape(2, -1), "pairs": every.reshape(-1, 2).T}
+
+
+def _layouts(terms: list[Term], width: int) -> tuple[str, str] | None:
+    """How inputs and results are paired, if the terms rotate every pair of a row."""
     offsets = np.unique(np.concatenate([term.offsets for term in terms]))
     if len({term.source.value for term in terms}) != 1 or len(offsets) != width:
         return None
@@ -175,14 +185,12 @@ def _layout(terms: list[_Term], width: int) -> str | None:
         where = (term.columns, np.searchsorted(offsets, term.offsets))
         np.add.at(matrix, where, term.weights)
         reads[where] = True
-    every = np.arange(width)
-    pairings = {"halves": every.reshape(2, -1), "pairs": every.reshape(-1, 2).T}
     # Results may come out in the other order: queries and keys are then permuted alike.
-    for layout, (first, second) in pairings.items():
-        for low, high in pairings.values():
+    for layout, (first, second) in pairings(width).items():
+        for result_layout, (low, high) in pairings(width).items():
             blocks = [(low, first), (low, second), (high, first), (high, second)]
             cos, minus_sin, sin, cos_again = (matrix[block] for block in blocks)
             only_pairs = sum(int(reads[block].sum()) for block in blocks) == reads.sum()
             if only_pairs and np.allclose(cos, cos_again) and np.allclose(sin, -minus_sin):
-                return layout
+                return layout, result_layout
     return None

@@ -43,7 +43,9 @@ def find_convolutions(calls: Unclaimed) -> None:
         positions = math.prod(signal.shape[2:]) if transposed else attributes["positions"]
         flops = 2 * shape[0] * positions * weight.layout.size
         kind = "conv_transpose" if transposed else f"conv{rank}d"
-        calls.claim(Group(kind, nodes, node.call, node.inputs, result_of(node), attributes, flops))
+        group = Group(kind, nodes, node.call, node.inputs, result_of(node), attributes, flops)
+        group.parts = {"node": node, "padding": next(iter(nodes[1:]), None), "batch_norm": folded}
+        calls.claim(group)
         if folded is not None:
             remark = "batch norm, folded into the weights of the convolution before it"
             calls.claim(Group("batch_norm", [folded], folded.call, placement="host", remark=remark))

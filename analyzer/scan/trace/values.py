@@ -68,7 +68,7 @@ def _storages(wanted: list[Value]) -> dict[Value, torch.Tensor]:
             nodes.add(value.node)
             pending += [use.value for use in value.node.inputs]
     for node in sorted(nodes, key=lambda node: node.index):
-        results = _run(node, lambda use: _view(use, storages))
+        results = run_node(node, lambda use: _view(use, storages))
         for value, result in zip(node.outputs, results, strict=True):
             layout = value.layout
             dense = torch.empty_strided(layout.shape, layout.strides, dtype=value.dtype)
@@ -83,7 +83,7 @@ def _view(use: Use, storages: dict[Value, torch.Tensor]) -> torch.Tensor:
     return storage.as_strided(*use.layout) if storage.dim() else storage.expand(use.shape)
 
 
-def _run(node: Node, tensor_for: Any) -> list[torch.Tensor]:
+def run_node(node: Node, tensor_for: Any) -> list[torch.Tensor]:
     args = list(map_nested(tensor_for, node.args, Use))
     kwargs = {key: map_nested(tensor_for, item, Use) for key, item in node.kwargs.items()}
     if node.name == "write":
@@ -136,5 +136,5 @@ def _sample_output(node: Node, offsets: Integers) -> torch.Tensor | None:
         result[torch.from_numpy(written)] = _sample(node.inputs[1], local[:, written]).to(dtype)
         return result
     if node.name in _ELEMENTWISE or (node.function and torch.Tag.pointwise in node.function.tags):
-        return _run(node, lambda use: _sample(use, index) if use.shape else evaluate(use))[0]
+        return run_node(node, lambda use: _sample(use, index) if use.shape else evaluate(use))[0]
     return None
