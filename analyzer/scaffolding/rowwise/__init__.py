@@ -1,0 +1,1 @@
+"""Compiles pointwise and row-wise layers to finished operators."""

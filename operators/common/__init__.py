@@ -1,0 +1,1 @@
+"""What operators share. `scaffold` copies these files into the folders that it writes."""
