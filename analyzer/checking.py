@@ -35,6 +35,8 @@ class Analysis:
     options: ScanOptions
     kernels: tuple[Kernel, ...] = field(repr=False)
     cache: bool
+    #: The words that give the same options to another command.
+    flags: tuple[str, ...]
 
 
 def check(
@@ -106,7 +108,7 @@ def analyse(
     ]
     found = scan(source, options, cache)
     report = build_report(source, found, available, device, flags, left_out(operators, device))
-    return Analysis(report, source, options, available, cache)
+    return Analysis(report, source, options, available, cache, tuple(flags))
 
 
 def kernels(

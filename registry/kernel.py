@@ -28,7 +28,8 @@ class Limit:
         """The rule that `value` breaks, if any. A list must satisfy it in every element."""
         if isinstance(value, list | tuple):
             return next(filter(None, (self.broken_by(item, attributes) for item in value)), None)
-        if self.one_of is not None and value not in self.one_of:
+        # TOML has no null.
+        if self.one_of is not None and ("none" if value is None else value) not in self.one_of:
             return " or ".join(map(show, self.one_of))
         if self.same_as is not None and value != attributes.get(self.same_as):
             return f"equal to {self.same_as} ({attributes.get(self.same_as)})"

@@ -1,16 +1,12 @@
 """A model's small files on the Hub, fetched through huggingface_hub and kept in its cache."""
 
-import contextlib
-import hashlib
-import json
 import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import platformdirs
-
+from iron_analyze import store
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.hub_address import HubAddress
 from iron_analyze.inputs.limits import MAX_CONFIG_BYTES, refuse_oversized
@@ -55,12 +51,15 @@ class HubFiles:
                 return cached
         return self._download(remote_name)
 
+    def fetch(self, name: str) -> Path | None:
+        """A file of any size. Only `run` fetches these."""
+        absent = self._listing and self._prefix + name not in self._listing.sizes
+        return None if absent else self._download(self._prefix + name)
+
     def remember_listing(self) -> None:
         """Let the next few minutes' calls do without the Hub. A failed call is not remembered."""
         if self._listing and self._listing_is_new:
-            with contextlib.suppress(OSError):
-                self._listing_file().parent.mkdir(parents=True, exist_ok=True)
-                self._listing_file().write_text(json.dumps(asdict(self._listing)), encoding="utf-8")
+            store.save(self._listing_file(), asdict(self._listing))
 
     def names(self) -> Sequence[str]:
         listed = self._listing.sizes if self._listing else ()
@@ -120,18 +119,13 @@ class HubFiles:
         )
 
     def _recall_listing(self) -> _Listing | None:
-        try:
-            listing = _Listing(**json.loads(self._listing_file().read_bytes()))
-            fresh = 0 <= time.time() - listing.time < LISTING_LIFETIME_SECONDS
-        except (OSError, ValueError, TypeError):
-            return None
-        return listing if fresh else None
+        kept = store.load(self._listing_file())
+        fresh = kept and 0 <= time.time() - kept["time"] < LISTING_LIFETIME_SECONDS
+        return _Listing(**kept) if fresh else None
 
     def _listing_file(self) -> Path:
         settings = sorted(item for item in os.environ.items() if item[0].startswith("HF_"))
-        key = json.dumps([self._address.repo, self._address.revision, settings])
-        digest = hashlib.sha256(key.encode()).hexdigest()
-        return platformdirs.user_cache_path("iron-analyze") / "hub" / f"{digest}.json"
+        return store.entry("hub", [self._address.repo, self._address.revision, settings])
 
 
 def _explain(address: HubAddress, error: BaseException) -> IronAnalyzeError:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from iron_analyze.inputs.hub_address import HubAddress
+
 
 @dataclass(frozen=True)
 class ModelSource:
@@ -20,3 +22,7 @@ class ModelSource:
     #: The folder that holds the custom code, or else `config.json`.
     folder: Path | None = None
     notes: tuple[str, ...] = ()
+    #: Where on the Hub its files are.
+    address: HubAddress | None = None
+    #: Whether the user named an adapter, and this is its base model.
+    is_adapted: bool = False

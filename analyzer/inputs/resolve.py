@@ -117,7 +117,7 @@ class _Resolver:
         files = HubFiles(address, refresh=self._refresh)
         source = self._from_files(str(address), files, address.file if is_config else "")
         files.remember_listing()
-        return source
+        return source if source.is_adapted else replace(source, address=address)
 
     def _from_file(self, path: Path) -> ModelSource:
         if path.suffix.lower() == ".gguf":
@@ -159,7 +159,7 @@ class _Resolver:
         kind = adapter.get("peft_type", "LORA")
         kind = "LoRA" if kind == "LORA" else f"PEFT ({kind})"
         note = f"This is a {kind} adapter: its base model, {base}, was analysed without it."
-        return replace(source, name=name, notes=(note, *source.notes))
+        return replace(source, name=name, notes=(note, *source.notes), is_adapted=True)
 
 
 def _source(
