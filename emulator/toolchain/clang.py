@@ -87,6 +87,12 @@ def language_flags(architecture: str) -> list[str]:
     ]
 
 
+def host_flags(flags: Sequence[str]) -> list[str]:
+    """A design's flags without those that only tune the device's code generator."""
+    kept = re.sub(r"\0-mllvm\0--?aie[^\0]*|\0-[Og][^\0]*", "", "".join(f"\0{f}" for f in flags))
+    return kept.split("\0")[1:]
+
+
 def parse(source: Path, flags: Sequence[str], directory: Path) -> tuple[str, set[Path]]:
     """Returns the unoptimised IR of a C++ file, and the user's files that it includes."""
     listing = directory / "headers.txt"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from iron_analyze.emulator.toolchain.bounds import Owner
-from iron_analyze.emulator.toolchain.cycles import CALIBRATIONS, block_counters
+from iron_analyze.emulator.toolchain.cycles import CALIBRATION, block_counters
 from iron_analyze.emulator.toolchain.errors import KernelFault
 from iron_analyze.emulator.toolchain.faults import Report, Site, explain
 from iron_analyze.emulator.toolchain.signature import CParameter, Signature
@@ -16,17 +16,16 @@ from iron_analyze.emulator.toolchain.work import BlockWork
 class Image:
     """A loaded library. A core keeps `state_words` for it, which `weights` turns into counters."""
 
-    def __init__(self, path: str, architecture: str, description: dict[str, Any]) -> None:
+    def __init__(self, path: str, description: dict[str, Any]) -> None:
         self.handle = ctypes.CDLL(path)
         self.state_words: int = description["state_words"]
         self.entries = {
             name: Entry(self, name, details) for name, details in description["kernels"].items()
         }
-        calibration = CALIBRATIONS[architecture]
         self.first_counter = min(entry.counters.start for entry in self.entries.values())
         self.weights = np.array(
             [
-                block_counters(block, calibration, index == 0)
+                block_counters(block, CALIBRATION, index == 0)
                 for entry in self.entries.values()
                 for index, block in enumerate(entry.blocks)
             ]

@@ -31,13 +31,15 @@ class Calibration:
     issue: float
     """Cycles for each instruction of the busiest unit."""
     exposed: float
-    """The share of an iteration's latency that software pipelining fails to hide."""
+    """The share of an iteration's latency, past _HIDDEN_CYCLES, that pipelining fails to hide."""
     exposed_when_aliased: float
-    """The same, when the compiler must keep loads behind the previous iteration's stores."""
+    """The share of all of it, when loads must stay behind the previous iteration's stores."""
 
 
-CALIBRATIONS = {"aie2": Calibration(1.0, 0.1, 0.4), "aie2p": Calibration(1.0, 0.1, 0.4)}
+CALIBRATION = Calibration(issue=1.1, exposed=0.6, exposed_when_aliased=0.4)
 
+# The deepest schedule reported overlaps 14 iterations of one cycle each.
+_HIDDEN_CYCLES = 14
 # No traced kernel isolates these, so they are estimates.
 _CALL_CYCLES = 12
 _BRANCH_CYCLES = 3
@@ -80,14 +82,16 @@ def _cycles(
     )
     issued = max(busiest * calibration.issue, amount("matrix"))
     unoverlapped = amount("emulated") + amount("library") * _LIBRARY_CYCLES
-    if not work.is_loop or amount("library"):
+    # Calls, and table reads that must wait for the last store, keep a loop from being pipelined.
+    if not work.is_loop or amount("library") or (amount("table") and amount("store")):
         return (
             max(issued, depth)
             + unoverlapped
             + _BRANCH_CYCLES * bool(busiest or unoverlapped)
             + work.loop_start
         )
-    exposed = calibration.exposed_when_aliased if work.may_alias else calibration.exposed
-    return (
-        max(issued, min(work.recurrence, depth), exposed * depth) + unoverlapped + work.loop_start
-    )
+    if work.may_alias:
+        exposed = calibration.exposed_when_aliased * depth
+    else:
+        exposed = calibration.exposed * (depth - _HIDDEN_CYCLES)
+    return max(issued, min(work.recurrence, depth), exposed) + unoverlapped + work.loop_start

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from iron_analyze.emulator.toolchain.build import build
 from iron_analyze.emulator.toolchain.cache import cached_library
+from iron_analyze.emulator.toolchain.clang import host_flags
 from iron_analyze.emulator.toolchain.compiled import Image
 from iron_analyze.emulator.toolchain.core import Core
 from iron_analyze.emulator.toolchain.cycles import Counters
@@ -69,7 +70,7 @@ def compile_library(
 ) -> Library:
     """Compiles the named functions of a C++ file, or of C++ text, for "aie2" or "aie2p"."""
     symbols = sorted(set(symbols))
-    flags = [*flags, *(f"-I{Path(directory).absolute()}" for directory in include_dirs)]
+    flags = [*host_flags(flags), *(f"-I{Path(directory).absolute()}" for directory in include_dirs)]
     path = source.absolute() if isinstance(source, Path) else None
     try:
         content = path.read_bytes() if path else str(source).encode()
@@ -96,11 +97,9 @@ def compile_library(
         relative and str(Path.cwd()),
     ]
     library, description = cached_library(key, build_here)
-    return Library(
-        _load(str(library), architecture, json.dumps(description)), description["static_bytes"]
-    )
+    return Library(_load(str(library), json.dumps(description)), description["static_bytes"])
 
 
 @functools.cache
-def _load(path: str, architecture: str, description: str) -> Image:
-    return Image(path, architecture, json.loads(description))
+def _load(path: str, description: str) -> Image:
+    return Image(path, json.loads(description))

@@ -27,9 +27,19 @@ SCALAR_WORK = ("scalar", "lane", "scalar_special", "library", "scalar_load", "sc
 
 # Cycles until a result can be used. A chain of mmul steps forwards its accumulator early.
 _LATENCY = {
-    **{"multiply": 6, "matrix": 4, "move": 2, "convert": 3, "special": 4, "table": 7},
-    **{"load": 7, "store": 1, "scalar_load": 7, "scalar_store": 1},
-    **{"scalar": 1, "lane": 2, "scalar_special": 4},
+    "multiply": 6,
+    "matrix": 4,
+    "move": 2,
+    "convert": 3,
+    "special": 4,
+    "table": 7,
+    "load": 7,
+    "store": 1,
+    "scalar_load": 7,
+    "scalar_store": 1,
+    "scalar": 1,
+    "lane": 2,
+    "scalar_special": 4,
 }
 _FREE = {
     *("phi", "getelementptr", "bitcast", "freeze", "alloca", "zext", "sext", "trunc"),
@@ -120,18 +130,26 @@ class Profile:
 
     def _may_alias(self, block: Block) -> bool:
         """Compilers keep a load behind an earlier store unless `restrict` separates them."""
-        touched: dict[bool, set[str]] = {True: set(), False: set()}
+        touched: dict[bool, list[tuple[Instruction, set[str]]]] = {True: [], False: []}
         for instruction in block.instructions:
             for access in accesses(self._module, instruction):
-                if (
-                    "!noalias" not in instruction.metadata
-                    and "!alias.scope" not in instruction.metadata
-                ):
-                    touched[access.writes] |= (
-                        self._provenance.sources(access.pointer)
-                        & self._provenance.arguments - self._unshared
-                    )
-        return bool(touched[True] and touched[False])
+                sources = self._provenance.sources(access.pointer) & self._provenance.arguments
+                touched[access.writes].append((instruction, sources))
+        return any(
+            (written & read or (written - self._unshared and read - self._unshared))
+            and not (self._excludes(store, load) or self._excludes(load, store))
+            for store, written in touched[True]
+            for load, read in touched[False]
+        )
+
+    def _excludes(self, access: Instruction, other: Instruction) -> bool:
+        """Whether the `restrict` parameter of an inlined function sets the two accesses apart."""
+
+        def scopes(instruction: Instruction, kind: str) -> set[str]:
+            listed = re.search(rf"!{kind} (!\d+)", instruction.metadata)
+            return set(re.findall(r"!\d+", self._module.metadata[listed[1]])) if listed else set()
+
+        return bool(scopes(access, "alias.scope") & scopes(other, "noalias"))
 
     def _amounts(self, instruction: Instruction, block: Block) -> dict[str, int]:
         if instruction.result and instruction.result not in self._needed:
