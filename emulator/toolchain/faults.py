@@ -6,6 +6,9 @@ from typing import NamedTuple
 from iron_analyze.emulator.toolchain.bounds import OWNER_SHIFT, READ_ONLY, WIDEST_ALIGNMENT, Owner
 from iron_analyze.emulator.toolchain.errors import KernelFault
 
+REWRITES = "rewrites"
+"""The verb for the bytes around an unaligned store, which AIE2 reads and writes back."""
+
 
 class Site(NamedTuple):
     """One check. For an access, `what` is its verb and `alignment` is not zero."""
@@ -35,7 +38,14 @@ def explain(
         return KernelFault(f"{subject} {site.what.replace('{found}', str(report.found))}")
     owner = owners[report.tag >> OWNER_SHIFT]
     problem, hint = _access_problem(site, owner, report)
-    fault = KernelFault(f"{subject} {site.what} {report.length} bytes {problem}", hint)
+    action = f"{site.what} {report.length} bytes"
+    if site.what == REWRITES:
+        action = "rewrites a window that ends"
+        hint = (
+            "on npu1, store_unaligned_v rewrites up to 48 bytes past the vector, "
+            "which can race with another buffer: use store_v here, or pad the buffer"
+        )
+    fault = KernelFault(f"{subject} {action} {problem}", hint)
     fault.argument = owner.argument
     return fault
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from iron_analyze.emulator.toolchain.accesses import Access, accesses
 from iron_analyze.emulator.toolchain.bounds import READ_ONLY, Provenance
-from iron_analyze.emulator.toolchain.faults import Report, Site
+from iron_analyze.emulator.toolchain.faults import REWRITES, Report, Site
 from iron_analyze.emulator.toolchain.ir import NAME, Block, Function, Instruction, Module, typed
 from iron_analyze.emulator.toolchain.prepare import REQUIRE, WORK
 from iron_analyze.emulator.toolchain.scalar_bfloat16 import lower_bfloat16
@@ -59,7 +59,10 @@ class InstrumentedKernel:
             re.sub(rf", (%{NAME}) \]", from_last_part, line) if " = phi " in line else line
             for line in self._lines
         ]
-        header = f"define i32 @{name}(ptr %iron.arguments, ptr %iron.state, ptr noalias {_MODES}, ptr %iron.report) nounwind {{"
+        header = (
+            f"define i32 @{name}(ptr %iron.arguments, ptr %iron.state, "
+            f"ptr noalias {_MODES}, ptr %iron.report) nounwind {{"
+        )
         return "\n".join([header, *lines, *self._failures, "}"])
 
     def _value(self, operation: str) -> str:
@@ -78,7 +81,8 @@ class InstrumentedKernel:
                 self._lines += [str(instruction), *self.provenance.track(instruction)]
         for variable in self.provenance.locals:
             self._lines.append(
-                f"call void @llvm.memset.inline.p0.i64(ptr {variable.name}, i8 -1, i64 {variable.size}, i1 false)"
+                "call void @llvm.memset.inline.p0.i64"
+                f"(ptr {variable.name}, i8 -1, i64 {variable.size}, i1 false)"
             )
         for index, (type_, name) in enumerate(self._function.parameters):
             value = self._value(f"getelementptr i64, ptr %iron.arguments, i64 {2 * index}")
@@ -190,6 +194,9 @@ class InstrumentedKernel:
         ):
             failed = self._value(f"or i1 {failed}, {self._value(problem)}")
         verb = "writes" if access.writes else "reads"
+        scope = self._module.field(instruction.location, "scope")
+        if self._module.field(scope, "name") == "rewrite_window":
+            verb = REWRITES
         self._stop_if(
             failed,
             instruction,
@@ -202,11 +209,22 @@ class InstrumentedKernel:
             alignment=access.alignment,
         )
 
+    def _place(self, instruction: Instruction) -> str:
+        """An instruction that was hoisted has no line, and takes that of one that needs it."""
+        place, needing = self._module.place(instruction.location), {instruction.result}
+        for later in self._function:
+            if place:
+                break
+            if needing.intersection(later.inputs):
+                place = self._module.place(later.location)
+                needing.add(later.result)
+        return place
+
     def _stop_if(
         self, failed: str, instruction: Instruction, what: str, *details: str, alignment: int = 0
     ) -> None:
         site = len(self.sites)
-        self.sites.append(Site(self._module.place(instruction.location), what, alignment))
+        self.sites.append(Site(self._place(instruction), what, alignment))
         self._label = f"%iron.passed.{site}"
         self._lines += [
             f"br i1 {failed}, label %iron.failed.{site}, label {self._label}",
@@ -215,9 +233,10 @@ class InstrumentedKernel:
         fields = itertools.islice(
             itertools.chain([site], details, itertools.repeat(0)), len(Report._fields)
         )
+        values = ", ".join(f"i64 {field}" for field in fields)
         self._failures += [
             f"iron.failed.{site}:",
-            f"call void @iron.report(ptr %iron.report, {', '.join(f'i64 {field}' for field in fields)})",
+            f"call void @iron.report(ptr %iron.report, {values})",
             "ret i32 1",
         ]
 
@@ -226,11 +245,13 @@ def support_functions() -> str:
     """The functions that instrumented kernels call."""
     fields = Report._fields
     stores = "\n".join(
-        f"%at.{field} = getelementptr i64, ptr %report, i64 {index}\nstore i64 %{field}, ptr %at.{field}"
+        f"%at.{field} = getelementptr i64, ptr %report, i64 {index}\n"
+        f"store i64 %{field}, ptr %at.{field}"
         for index, field in enumerate(fields)
     )
+    parameters = ", ".join(f"i64 %{field}" for field in fields)
     return f"""
-define internal void @iron.report(ptr %report, {", ".join(f"i64 %{field}" for field in fields)}) cold noinline {{
+define internal void @iron.report(ptr %report, {parameters}) cold noinline {{
 {stores}
 ret void
 }}

@@ -31,7 +31,8 @@ def check_loop_promises(function: str, module: Module, require: str, messages: l
             checks += [
                 f"{holds} = icmp {predicate} i32 {trips}.total, {promised}",
                 f"{holds}.word = zext i1 {holds} to i32",
-                f"call void @{require}(i32 {holds}.word, i32 {len(messages) - 1}, i32 {trips}.total) nomerge, !dbg {nodes[0]}",
+                f"call void @{require}(i32 {holds}.word, i32 {len(messages) - 1}, "
+                f"i32 {trips}.total) nomerge, !dbg {nodes[0]}",
             ]
         if checks:
             function = _count_trips(function, header, trips, checks)

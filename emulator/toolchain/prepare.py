@@ -18,7 +18,8 @@ REQUIRE = "iron.require"
 NARROW = "iron_narrow"
 
 _MARK = re.compile(
-    r'^  call void asm (?:sideeffect )?"iron\.(work|require) ?([^"]*)", "[^"]*"\((.*)\) #\d+(, !dbg !\d+)?.*$',
+    r'^  call void asm (?:sideeffect )?"iron\.(work|require) ?([^"]*)", "[^"]*"'
+    r"\((.*)\) #\d+(, !dbg !\d+)?.*$",
     re.M,
 )
 _LINKAGE = (
@@ -51,7 +52,8 @@ def _replace_marks(text: str, messages: list[str]) -> str:
         kind, message, operands, location = match.groups("")
         if kind == "require":
             messages.append(unescape(message))
-            return f"  call void @{REQUIRE}({operands}, i32 {len(messages) - 1}, i32 0) nomerge{location}"
+            number = len(messages) - 1
+            return f"  call void @{REQUIRE}({operands}, i32 {number}, i32 0) nomerge{location}"
         destination, value, *cost = split(operands)
         type_ = typed(value)[0]
         function = work_functions.setdefault(type_, f"{WORK}.{len(work_functions)}")
@@ -63,9 +65,11 @@ def _replace_marks(text: str, messages: list[str]) -> str:
 
     text = _MARK.sub(replace, text)
     declarations = [
-        f"declare void @{REQUIRE}(i32, i32, i32) nounwind willreturn memory(inaccessiblemem: write)",
+        f"declare void @{REQUIRE}(i32, i32, i32) "
+        "nounwind willreturn memory(inaccessiblemem: write)",
         *(
-            f"declare {type_} @{name}({type_}, i32, i32, i32) nounwind willreturn speculatable memory(none)"
+            f"declare {type_} @{name}({type_}, i32, i32, i32) "
+            "nounwind willreturn speculatable memory(none)"
             for type_, name in work_functions.items()
         ),
     ]

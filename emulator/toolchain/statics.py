@@ -24,7 +24,8 @@ class Statics:
     def definitions(self) -> list[str]:
         return [
             *(
-                f"{v.name} = internal {'constant' if v.constant else 'global'} {v.type} {v.initial}, align {v.alignment}"
+                f"{v.name} = internal {'constant' if v.constant else 'global'} "
+                f"{v.type} {v.initial}, align {v.alignment}"
                 for v in self._defined
             ),
             *(
@@ -50,4 +51,5 @@ class Statics:
 
 
 def _copy(destination: str, source: str, size: int) -> str:
-    return f"call void @llvm.memcpy.inline.p0.p0.i64(ptr {destination}, ptr {source}, i64 {size}, i1 false)"
+    operands = f"ptr {destination}, ptr {source}, i64 {size}, i1 false"
+    return f"call void @llvm.memcpy.inline.p0.p0.i64({operands})"

@@ -8,22 +8,45 @@ constexpr int max_rank = 8;
 
 enum kind : word { copy_step, fill_step, call_step };
 
-struct place { word memory, offset; };
+struct place {
+  word memory, offset;
+};
 using memory = char *;
 
 // Runs of `run` contiguous bytes, repeated along dimensions that are listed innermost first.
-struct pattern { word run, rank, sizes[max_rank], strides[max_rank]; };
-struct stream { place at; word pattern, start; };
+struct pattern {
+  word run, rank, sizes[max_rank], strides[max_rank];
+};
+struct stream {
+  place at;
+  word pattern, start;
+};
 
-struct copy { word kind, size; stream destination, source; };
-struct fill { word kind, size; place at; word value; };
+struct copy {
+  word kind, size;
+  stream destination, source;
+};
+struct fill {
+  word kind, size;
+  place at;
+  word value;
+};
 // A scalar has no memory, and its bits stand in for the offset.
-struct argument { place at; word size; };
+struct argument {
+  place at;
+  word size;
+};
 
 // What a kernel receives for each parameter: an address and its bounds, or a value.
-struct passed { word value, size; };
+struct passed {
+  word value, size;
+};
 using kernel = int (*)(const passed *, void *state, void *modes, word *fault);
-struct call { word kind, count; kernel function; void *state, *modes; };
+struct call {
+  word kind, count;
+  kernel function;
+  void *state, *modes;
+};
 
 // Walks a pattern from some byte of its stream onwards.
 class cursor {
@@ -64,7 +87,8 @@ class cursor {
 
 template <int Chunk>
 void move_chunks(char *&to, const char *&from, word &bytes) {
-  for (; bytes >= Chunk; bytes -= Chunk, to += Chunk, from += Chunk) __builtin_memcpy_inline(to, from, Chunk);
+  for (; bytes >= Chunk; bytes -= Chunk, to += Chunk, from += Chunk)
+    __builtin_memcpy_inline(to, from, Chunk);
 }
 
 // No C library is linked, and most runs are too short to be worth a call.
@@ -93,7 +117,8 @@ void run_fill(const fill &step, const memory *memories) {
   const block values = uint32_t(step.value);
   char *start = memories[step.at.memory] + step.at.offset;
   for (word done = 0; done < step.size; done += sizeof(block))
-    move_bytes(start + done, reinterpret_cast<const char *>(&values), smaller(step.size - done, sizeof(block)));
+    move_bytes(start + done, reinterpret_cast<const char *>(&values),
+               smaller(step.size - done, sizeof(block)));
 }
 
 int run_call(const call &step, const memory *memories, word *fault) {

@@ -16,16 +16,20 @@ class accum : public iron::parts<accum, Tag, N> {
 
   template <class Lanes>
   static Lanes converted(const Lanes &value) {
-    return iron::costs<iron::unit::convert, iron::steps(N, iron::float_lanes * (is_float ? 1 : 2))>(value);
+    return iron::costs<iron::unit::convert, iron::steps(N, iron::float_lanes * (is_float ? 1 : 2))>(
+        value);
   }
 
   // A float vector is the accumulator's own 32 bits, whatever its tag says.
   template <class T>
   static constexpr void check_conversion() {
-    static_assert(iron::one_of<T, float> ? sizeof(lane) == 4 : is_float ? iron::one_of<T, bfloat16> : iron::integer<T>,
+    static_assert(iron::one_of<T, float> ? sizeof(lane) == 4
+                  : is_float             ? iron::one_of<T, bfloat16>
+                                         : iron::integer<T>,
                   "accfloat converts to and from bfloat16 and float, the other accumulators to and "
                   "from integers; use aie::to_fixed or aie::to_float to cross over");
-    static_assert(sizeof(T) > 1 || sizeof(lane) == 4, "8-bit vectors convert only to and from acc32");
+    static_assert(sizeof(T) > 1 || sizeof(lane) == 4,
+                  "8-bit vectors convert only to and from acc32");
   }
 
  public:
@@ -44,18 +48,21 @@ class accum : public iron::parts<accum, Tag, N> {
   }
 
   template <class T>
-  explicit accum(const vector<T, N> &v, int shift = 0) {
+  constexpr explicit accum(const vector<T, N> &v, int shift = 0) {
     from_vector(v, shift);
   }
 
   template <class T>
   accum &operator=(const vector<T, N> &v) {
+    static_assert(
+        !iron::is_aie2 || iron::never<T>,
+        "on AIE2 (npu1) a vector cannot be assigned to an accumulator: use .from_vector(v)");
     from_vector(v);
     return *this;
   }
 
   template <class T>
-  void from_vector(const vector<T, N> &v, int shift = 0) {
+  constexpr void from_vector(const vector<T, N> &v, int shift = 0) {
     check_conversion<T>();
     if constexpr (iron::one_of<T, float>) {
       this->raw = iron::reinterpret<lane>(v.raw);
@@ -67,14 +74,15 @@ class accum : public iron::parts<accum, Tag, N> {
   }
 
   template <class T>
-  vector<T, N> to_vector(int shift = 0) const {
+  constexpr vector<T, N> to_vector(int shift = 0) const {
     check_conversion<T>();
     if constexpr (iron::one_of<T, float>) {
       return iron::wrap<vector<T, N>>(iron::reinterpret<float>(this->raw));
     } else if constexpr (is_float) {
       return iron::wrap<vector<T, N>>(converted(iron::narrow_to_bf16(this->raw)));
     } else {
-      return iron::wrap<vector<T, N>>(converted(iron::saturate_to<T>(iron::shift_and_round(this->raw, shift))));
+      return iron::wrap<vector<T, N>>(
+          converted(iron::saturate_to<T>(iron::shift_and_round(this->raw, shift))));
     }
   }
 

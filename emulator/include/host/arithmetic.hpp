@@ -8,7 +8,8 @@ namespace iron {
 template <bool Subtract, class Tag, unsigned N>
 aie::accum<Tag, N> sum_accumulators(const aie::accum<Tag, N> &a, const aie::accum<Tag, N> &b) {
   constexpr unsigned width = one_of<Tag, accfloat> ? float_lanes : float_lanes * 64 / bits<Tag>;
-  return wrap<aie::accum<Tag, N>>(costs<unit::multiply, steps(N, width)>(Subtract ? a.raw - b.raw : a.raw + b.raw));
+  return wrap<aie::accum<Tag, N>>(
+      costs<unit::multiply, steps(N, width)>(Subtract ? a.raw - b.raw : a.raw + b.raw));
 }
 
 template <bool Subtract, class A, class B>
@@ -18,8 +19,9 @@ auto sum(const A &a, const B &b) {
     return sum_accumulators<Subtract>(a, b);
   } else if constexpr (is_accum<A>) {
     const auto addend = spread<A::size()>(b);
-    static_assert(floating<typename decltype(addend)::value_type> == one_of<typename A::value_type, accfloat>,
-                  "floating-point values add to accfloat, and integers to the other accumulators");
+    static_assert(
+        floating<typename decltype(addend)::value_type> == one_of<typename A::value_type, accfloat>,
+        "floating-point values add to accfloat, and integers to the other accumulators");
     return sum_accumulators<Subtract>(a, A(addend));
   } else {
     static_assert(!is_accum<B>, "the accumulator must be the first operand");
@@ -27,16 +29,19 @@ auto sum(const A &a, const B &b) {
     const auto [left, right] = pair(a, b);
     if constexpr (floating<typename pair::element>) {
       using accum = aie::accum<accfloat, pair::vector::size()>;
-      return sum_accumulators<Subtract>(accum(left), accum(right)).template to_vector<typename pair::element>();
+      return sum_accumulators<Subtract>(accum(left), accum(right))
+          .template to_vector<typename pair::element>();
     } else {
-      return wrap<typename pair::vector>(moved(Subtract ? numbers(left) - numbers(right) : numbers(left) + numbers(right)));
+      return wrap<typename pair::vector>(
+          moved(Subtract ? numbers(left) - numbers(right) : numbers(left) + numbers(right)));
     }
   }
 }
 
 template <class T>
 constexpr void require_integers() {
-  static_assert(integer<T>, "bit operations and shifts take integer vectors: use .cast_to<T>() first");
+  static_assert(integer<T>,
+                "bit operations and shifts take integer vectors: use .cast_to<T>() first");
 }
 
 template <class A, class B, class Operation>
@@ -53,13 +58,15 @@ aie::vector<T, N> shifted(const aie::vector<T, N> &v, unsigned up, unsigned down
   require_integers<T>();
   IRON_REQUIRE(up < 32 && down < 64, "shifts a vector by more bits than it can");
   const auto wide = convert<int64_t>(v.raw) << convert<int64_t>(splat<N>(up));
-  return wrap<aie::vector<T, N>>(costs<unit::convert, 2 * steps(sizeof(v), 64)>(saturate_to<T>(shift_and_round(wide, down))));
+  return wrap<aie::vector<T, N>>(
+      costs<unit::convert, 2 * steps(sizeof(v), 64)>(saturate_to<T>(shift_and_round(wide, down))));
 }
 
 template <class T>
 constexpr void refuse_float_sign() {
-  static_assert(integer<T>, "abs and neg of floating-point vectors are not known to build: change the "
-                            "sign bit of .cast_to<int16>() or .cast_to<int32>(), or subtract from zero");
+  static_assert(integer<T>,
+                "abs and neg of floating-point vectors are not known to build: change the "
+                "sign bit of .cast_to<int16>() or .cast_to<int32>(), or subtract from zero");
 }
 
 }  // namespace iron

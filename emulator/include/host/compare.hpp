@@ -15,7 +15,8 @@ auto compare(const A &a, const B &b, Test test) {
   using pair = operand_pair<A, B>;
   const auto [left, right] = pair(a, b);
   constexpr unsigned count = comparison_passes<typename pair::element> * steps(sizeof(left), 64);
-  return wrap<aie::mask<pair::vector::size()>>(costs<unit::move, count>(convert<int8_t>(test(numbers(left), numbers(right)))));
+  return wrap<aie::mask<pair::vector::size()>>(
+      costs<unit::move, count>(convert<int8_t>(test(numbers(left), numbers(right)))));
 }
 
 // What the device does with NaN is unconfirmed. Keeping it lets undefined lanes show.
@@ -32,10 +33,10 @@ auto extreme(const A &a, const B &b) {
 
 namespace aie {
 
-#define IRON_COMPARISON(name, operation)                                                \
-  template <class A, class B>                                                           \
-    requires iron::any_lanes<A, B>                                                      \
-  auto name(const A &a, const B &b) {                                                   \
+#define IRON_COMPARISON(name, operation)                                                    \
+  template <class A, class B>                                                               \
+    requires iron::any_lanes<A, B>                                                          \
+  auto name(const A &a, const B &b) {                                                       \
     return iron::compare(a, b, [](const auto &x, const auto &y) { return x operation y; }); \
   }
 IRON_COMPARISON(lt, <)
@@ -51,7 +52,8 @@ template <class A, class B, unsigned N>
 auto select(const A &a, const B &b, const mask<N> &where) {
   const auto left = iron::spread<N>(a);
   using Vector = std::remove_const_t<decltype(left)>;
-  return iron::wrap<Vector>(iron::moved(iron::choose(where.raw, iron::matching<Vector>(b).raw, left.raw)));
+  return iron::wrap<Vector>(
+      iron::moved(iron::choose(where.raw, iron::matching<Vector>(b).raw, left.raw)));
 }
 
 template <class A, class B>

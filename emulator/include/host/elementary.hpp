@@ -6,16 +6,20 @@
 namespace iron {
 
 // 2^floor(x) * (1 + frac(x)): the fixed-point form of x is the result's exponent and fraction.
+// Cutting x to bfloat16 first gives the error measured on hardware: 6% above -1, 49% above -100.
 template <class Floats>
-auto coarse_exp2(const Floats &x) {
+auto coarse_exp2(const Floats &exact) {
+  const Floats x = reinterpret<float>(reinterpret<uint32_t>(exact) & 0xFFFF0000);
   const Floats clamped = x > 128.0f ? Floats(128.0f) : x > -127.0f ? x : Floats(-127.0f);
   const auto fixed = (convert<int32_t>(clamped * 0x1p23f) >> 16) + (127 << 7);
   using words = std::remove_const_t<decltype(fixed)>;
-  return convert<uint16_t>(x != x ? words(0x7FC0) : fixed < 0x80 ? words(0) : fixed);
+  return convert<uint16_t>(exact != exact ? words(0x7FC0) : fixed < 0x80 ? words(0) : fixed);
 }
 
 // The instruction is not public. These straight segments have the errors measured on hardware.
-struct knot { float x, y; };
+struct knot {
+  float x, y;
+};
 inline constexpr knot tanh_knots[] = {{0.0f, 0.0f},    {0.5f, 0.5f},     {0.8f, 0.664f},
                                       {1.0f, 0.7616f}, {1.125f, 0.796f}, {1.25f, 0.8483f},
                                       {1.5f, 0.9051f}, {2.0f, 0.964f},   {3.0f, 1.0f}};
@@ -40,7 +44,8 @@ auto coarse_tanh(const Floats &x) {
 template <class Result, class Vector>
 constexpr void check_special() {
   refuse_accumulator<Vector>();
-  static_assert(!is_aie2 || never<Vector>, "AIE2 (npu1) has no exp2 or tanh: use a polynomial or a table");
+  static_assert(!is_aie2 || never<Vector>,
+                "AIE2 (npu1) has no exp2 or tanh: use a polynomial or a table");
   static_assert(one_of<typename Vector::value_type, float, accfloat> && one_of<Result, bfloat16>,
                 "exp2 and tanh take a float vector and return a bfloat16 vector");
 }
@@ -71,14 +76,16 @@ template <class Result = bfloat16, iron::any_lanes Vector>
 auto exp2(const Vector &v) {
   iron::check_special<Result, Vector>();
   constexpr unsigned count = Vector::size();
-  return iron::wrap<vector<bfloat16, count>>(iron::costs<iron::unit::special, iron::steps(count, 16)>(iron::coarse_exp2(v.raw)));
+  return iron::wrap<vector<bfloat16, count>>(
+      iron::costs<iron::unit::special, iron::steps(count, 16)>(iron::coarse_exp2(v.raw)));
 }
 
 template <class Result = bfloat16, iron::any_lanes Vector>
 auto tanh(const Vector &v) {
   iron::check_special<Result, Vector>();
   constexpr unsigned count = Vector::size();
-  return iron::wrap<vector<bfloat16, count>>(iron::costs<iron::unit::special, iron::steps(count, 16)>(iron::coarse_tanh(v.raw)));
+  return iron::wrap<vector<bfloat16, count>>(
+      iron::costs<iron::unit::special, iron::steps(count, 16)>(iron::coarse_tanh(v.raw)));
 }
 
 template <class E>
@@ -92,8 +99,9 @@ iron::scalar_type<E> inv(E value) {
 template <class E>
   requires iron::floating<iron::scalar_type<E>>
 iron::scalar_type<E> invsqrt(E value) {
-  static_assert(!iron::is_aie2 || iron::never<E>,
-                "scalar invsqrt calls sqrtf, which does not link on AIE2 (npu1): use it on a float vector");
+  static_assert(
+      !iron::is_aie2 || iron::never<E>,
+      "scalar invsqrt calls sqrtf, which does not link on AIE2 (npu1): use it on a float vector");
   const auto input = iron::costs<iron::unit::none, 1>(iron::splat<4>(float(value)));
   return iron::costs<iron::unit::scalar_special, 1>(1.0f / __builtin_elementwise_sqrt(input))[0];
 }
@@ -101,25 +109,30 @@ iron::scalar_type<E> invsqrt(E value) {
 template <iron::floating T, unsigned N>
 vector<T, N> inv(const vector<T, N> &v) {
   static_assert(!iron::is_aie2 || iron::never<T>,
-                "vector inv is not known to build on AIE2 (npu1): use the scalar inv, or Newton steps in bfloat16");
+                "vector inv is not known to build on AIE2 (npu1): use the scalar inv, or Newton "
+                "steps in bfloat16");
   return iron::lane_by_lane<T, N>(1.0f / iron::numbers(v));
 }
 
 template <iron::floating T, unsigned N>
 vector<T, N> invsqrt(const vector<T, N> &v) {
   if constexpr (iron::is_aie2) {
-    static_assert(iron::one_of<T, float>, "on AIE2 (npu1), invsqrt is known to build only for float vectors");
+    static_assert(iron::one_of<T, float>,
+                  "on AIE2 (npu1), invsqrt is known to build only for float vectors");
     constexpr unsigned cycles = 2 * iron::float_multiply_cycles * iron::steps(N, 16);
-    return iron::wrap<vector<T, N>>(iron::costs<iron::unit::emulated, cycles>(iron::coarse_invsqrt(v.raw)));
+    return iron::wrap<vector<T, N>>(
+        iron::costs<iron::unit::emulated, cycles>(iron::coarse_invsqrt(v.raw)));
   } else {
     return iron::lane_by_lane<T, N>(1.0f / __builtin_elementwise_sqrt(iron::numbers(v)));
   }
 }
 
 template <iron::any_lanes Vector>
-void sqrt(const Vector &) = delete("aie::sqrt is not known to build: multiply x by aie::invsqrt(x)");
+void sqrt(const Vector &) =
+    delete ("aie::sqrt is not known to build: multiply x by aie::invsqrt(x)");
 
 template <iron::any_lanes Vector, class Divisor>
-void div(const Vector &, const Divisor &) = delete("aie::div is not known to build: multiply by aie::inv(b)");
+void div(const Vector &,
+         const Divisor &) = delete ("aie::div is not known to build: multiply by aie::inv(b)");
 
 }  // namespace aie

@@ -18,14 +18,38 @@ concept element = floating<T> || integer<T> || nibble<T>;
 template <class T>
 concept accumulator_tag = one_of<T, accfloat, acc32, acc48, acc64>;
 
-template <class T> struct storage { using type = T; };
-template <> struct storage<bfloat16> { using type = uint16_t; };
-template <> struct storage<int4> { using type = uint8_t; };
-template <> struct storage<uint4> { using type = uint8_t; };
-template <> struct storage<accfloat> { using type = float; };
-template <> struct storage<acc32> { using type = int32_t; };
-template <> struct storage<acc48> { using type = int64_t; };
-template <> struct storage<acc64> { using type = int64_t; };
+template <class T>
+struct storage {
+  using type = T;
+};
+template <>
+struct storage<bfloat16> {
+  using type = uint16_t;
+};
+template <>
+struct storage<int4> {
+  using type = uint8_t;
+};
+template <>
+struct storage<uint4> {
+  using type = uint8_t;
+};
+template <>
+struct storage<accfloat> {
+  using type = float;
+};
+template <>
+struct storage<acc32> {
+  using type = int32_t;
+};
+template <>
+struct storage<acc48> {
+  using type = int64_t;
+};
+template <>
+struct storage<acc64> {
+  using type = int64_t;
+};
 
 template <class T>
 using stored = typename storage<T>::type;
@@ -42,12 +66,13 @@ using storage_lanes = lanes<stored<T>, stored_count<T, N>>;
 // The alignment that an aligned load or store of this many bytes needs.
 constexpr unsigned access_alignment(unsigned bytes) {
   const unsigned widest = is_aie2 ? 32 : 64;
-  return bytes < widest ? bytes : widest;
+  // The lowest set bit, so that an odd number of lanes gets the vector's message, not clang's.
+  return bytes < widest ? bytes & -bytes : widest;
 }
 
 template <class T, unsigned N>
 using aligned_lanes =
-    typename simd<stored<T>, stored_count<T, N>, access_alignment(N * bits<T> / 8)>::type;
+    typename simd<stored<T>, stored_count<T, N>, access_alignment(N *bits<T> / 8)>::type;
 
 // The compiler's own vector types, such as v32bfloat16. A cast between them keeps the bits.
 template <class T, unsigned N>

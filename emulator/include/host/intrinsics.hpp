@@ -6,7 +6,7 @@
 #include "convert.hpp"
 #include "reshape.hpp"
 
-#define IRON_NATIVE_TYPES(type, a, b, c, d)  \
+#define IRON_NATIVE_TYPES(type, a, b, c, d) \
   using v##a##type = iron::native<type, a>; \
   using v##b##type = iron::native<type, b>; \
   using v##c##type = iron::native<type, c>; \
@@ -48,11 +48,13 @@ native<T, N> min(const native<T, N> &a, const native<T, N> &b) {
 }
 
 // These take an aie::vector too, which converts to the native type.
-template <template <class, unsigned> class A, template <class, unsigned> class B, class T, unsigned N>
+template <template <class, unsigned> class A, template <class, unsigned> class B, class T,
+          unsigned N>
   requires full_register<T, N>
 native<T, N> shift_bytes(const A<T, N> &a, const B<T, N> &b, unsigned bytes) {
   const aie::vector<T, N> low = a, high = b;
-  return window(aie::vector_cast<uint8>(low), aie::vector_cast<uint8>(high), bytes).template cast_to<T>();
+  return window(aie::vector_cast<uint8>(low), aie::vector_cast<uint8>(high), bytes)
+      .template cast_to<T>();
 }
 
 template <template <class, unsigned> class Vector, class T, unsigned N>
@@ -63,10 +65,14 @@ T extract_elem(const Vector<T, N> &v, unsigned lane) {
 
 // Templates, so that a kernel that calls none of these does not pay to compile them.
 template <class T = int32>
-v16int32 broadcast_to_v16int32(int value) { return aie::broadcast<T, 16>(value); }
+v16int32 broadcast_to_v16int32(int value) {
+  return aie::broadcast<T, 16>(value);
+}
 
 template <class T = bfloat16>
-v32bfloat16 broadcast_zero_bfloat16() { return aie::zeros<T, 32>(); }
+v32bfloat16 broadcast_zero_bfloat16() {
+  return aie::zeros<T, 32>();
+}
 
 template <class Tag = accfloat>
 v16bfloat16 to_v16bfloat16(const std::type_identity_t<native<Tag, 16>> &value) {
@@ -81,4 +87,5 @@ v16int32 bfloat16_to_int(const std::type_identity_t<native<T, 16>> &value, int s
 }  // namespace iron
 
 using iron::add, iron::max, iron::min, iron::shift_bytes, iron::extract_elem;
-using iron::broadcast_to_v16int32, iron::broadcast_zero_bfloat16, iron::to_v16bfloat16, iron::bfloat16_to_int;
+using iron::broadcast_to_v16int32, iron::broadcast_zero_bfloat16, iron::to_v16bfloat16,
+    iron::bfloat16_to_int;

@@ -6,7 +6,7 @@
 namespace iron {
 
 // T is const for a read-only iterator.
-template <class T, unsigned N>
+template <class T, unsigned N, bool Restricted = false>
 class vector_iterator {
   using vector = aie::vector<std::remove_const_t<T>, N>;
   using target = std::conditional_t<std::is_const_v<T>, const vector, vector>;
@@ -25,7 +25,11 @@ class vector_iterator {
   }
   vector_iterator &operator-=(int offset) { return *this += -offset; }
   vector_iterator &operator++() { return *this += 1; }
-  vector_iterator &operator--() { return *this -= 1; }
+  vector_iterator &operator--()
+    requires(!Restricted)
+  {
+    return *this -= 1;
+  }
   vector_iterator operator++(int) { return (*this += 1) - 1; }
   vector_iterator operator--(int) { return (*this -= 1) + 1; }
   vector_iterator operator+(int offset) const { return vector_iterator(*this) += offset; }
@@ -51,12 +55,12 @@ auto cbegin_vector(const T *pointer) {
 
 template <unsigned N, class T>
 auto begin_restrict_vector(T *pointer) {
-  return begin_vector<N>(pointer);
+  return iron::vector_iterator<T, N, true>(pointer);
 }
 
 template <unsigned N, class T>
 auto cbegin_restrict_vector(const T *pointer) {
-  return begin_vector<N>(pointer);
+  return begin_restrict_vector<N>(pointer);
 }
 
 }  // namespace aie

@@ -11,8 +11,9 @@ enum class lut_oor_policy { saturate, truncate };
 template <unsigned ParallelAccesses, class OffsetType, class SlopeType = OffsetType>
 struct lut {
   static_assert(ParallelAccesses == 4, "only tables for four parallel accesses are modelled");
-  static_assert(iron::is_aie2 || iron::never<OffsetType>,
-                "table lookups are modelled only for AIE2 (npu1): AIE2P lays its tables out differently");
+  static_assert(
+      iron::is_aie2 || iron::never<OffsetType>,
+      "table lookups are modelled only for AIE2 (npu1): AIE2P lays its tables out differently");
   using offset_type = OffsetType;
   using slope_type = SlopeType;
 
@@ -32,7 +33,8 @@ template <class Word, class Table, unsigned... Lane>
 auto table_words(const Table &table, const lanes<int32_t, 16> &index, indices<unsigned, Lane...>) {
   constexpr int per_block = 16 / int(sizeof(Word));
   const lanes<int32_t, 16> copy = reinterpret<int32_t>(lane_numbers<16>() & 1);
-  const auto position = costs<unit::none, 1>(index / per_block * 32 + copy * 16 + index % per_block * int(sizeof(Word)));
+  const auto position = costs<unit::none, 1>(index / per_block * 32 + copy * 16 +
+                                             index % per_block * int(sizeof(Word)));
   typedef Word __attribute__((may_alias)) entry;
   const auto read = [&](unsigned lane) {
     const char *start = static_cast<const char *>(lane & 2 ? table.cd : table.ab);
@@ -70,7 +72,8 @@ class parallel_lookup {
     } else {
       index = iron::clamp_index(index, table_.size);
     }
-    const auto values = iron::table_words<iron::stored<Value>>(table_, index, iron::indices_below<16>{});
+    const auto values =
+        iron::table_words<iron::stored<Value>>(table_, index, iron::indices_below<16>{});
     return iron::wrap<vector<Value, 16>>(iron::moved(values));
   }
 
@@ -88,17 +91,22 @@ class linear_approx {
  public:
   linear_approx(const Table &table, unsigned step_bits, int bias = 0, int shift_offset = 0)
       : table_(table), step_bits_(step_bits), bias_(bias) {
-    IRON_REQUIRE(shift_offset == 0, "gives linear_approx a shift_offset, which must be 0 for bfloat16");
+    IRON_REQUIRE(shift_offset == 0,
+                 "gives linear_approx a shift_offset, which must be 0 for bfloat16");
   }
 
   accum<accfloat, 16> compute(const vector<T, 16> &input) {
     const auto x = iron::numbers(input);
     const auto steps = iron::bf16_to_floor(input.raw, -step_bits_);
     const auto index = iron::clamp_index(steps + bias_, table_.size);
-    const auto entries = iron::reinterpret<uint32_t>(iron::table_words<uint64_t>(table_, index, iron::indices_below<16>{}));
-    const auto slope = iron::reinterpret<float>(iron::permute<16>(entries, entries, [](unsigned i) { return 2 * i; }) & 0xFFFF0000);
-    const auto offset = iron::reinterpret<float>(iron::permute<16>(entries, entries, [](unsigned i) { return 2 * i + 1; }));
-    return iron::wrap<accum<accfloat, 16>>(iron::costs<iron::unit::multiply, 1, 16>(iron::moved(slope) * x + iron::moved(offset)));
+    const auto entries = iron::reinterpret<uint32_t>(
+        iron::table_words<uint64_t>(table_, index, iron::indices_below<16>{}));
+    const auto slope = iron::reinterpret<float>(
+        iron::permute<16>(entries, entries, [](unsigned i) { return 2 * i; }) & 0xFFFF0000);
+    const auto offset = iron::reinterpret<float>(
+        iron::permute<16>(entries, entries, [](unsigned i) { return 2 * i + 1; }));
+    return iron::wrap<accum<accfloat, 16>>(
+        iron::costs<iron::unit::multiply, 1, 16>(iron::moved(slope) * x + iron::moved(offset)));
   }
 
  private:

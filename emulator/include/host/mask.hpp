@@ -16,9 +16,13 @@ class mask {
   }
 
   // Masks live in scalar registers.
-  static mask combined(const flags &raw) { return of(iron::costs<iron::unit::scalar, iron::steps(N, 32)>(raw)); }
+  static mask combined(const flags &raw) {
+    return of(iron::costs<iron::unit::scalar, iron::steps(N, 32)>(raw));
+  }
 
-  static void check_lane(unsigned lane) { IRON_REQUIRE(lane < N, "uses a lane past the end of a mask"); }
+  static void check_lane(unsigned lane) {
+    IRON_REQUIRE(lane < N, "uses a lane past the end of a mask");
+  }
 
  public:
   flags raw = 0;  // -1 where set

@@ -22,14 +22,14 @@ struct shape {
 template <class A, class B>
 constexpr bool has_shape(shape size) {
   if (one_of<A, bfloat16> && one_of<B, bfloat16>)
-    return size.in({{4, 8, 4}, {4, 8, 8}, {8, 8, 4}, {8, 8, 8}, {8, 1, 8}}) ||
-           (is_aie2 && size.in({{4, 16, 4}, {4, 16, 8}}));
+    return size.in({{4, 8, 4}, {4, 8, 8}, {8, 8, 4}, {8, 8, 8}, {8, 1, 8}});
   if (!integer<A> || !integer<B>) return false;
   if (bits<A> == 8 && bits<B> == 8)
-    return size.in({{2, 8, 8}, {4, 8, 8}, {8, 8, 8}, {4, 16, 8}, {8, 16, 8}}) ||
+    return size.in({{2, 8, 8}, {4, 8, 8}, {8, 8, 8}, {4, 16, 8}}) ||
            (is_aie2 && size.in({{4, 8, 4}, {4, 16, 4}, {8, 8, 4}, {2, 16, 8}}));
   if (bits<A> == 16 && bits<B> == 16)
-    return size.in({{2, 4, 8}, {4, 2, 8}, {4, 4, 8}, {8, 2, 8}}) || (is_aie2 && size.in({{4, 4, 4}}));
+    return size.in({{2, 4, 8}, {4, 2, 8}, {4, 4, 8}, {8, 2, 8}}) ||
+           (is_aie2 && size.in({{4, 4, 4}}));
   return false;
 }
 
@@ -57,20 +57,28 @@ Total add_outer_products(const Total &total, const Left &a, const Right &b) {
 
 namespace aie {
 
-template <unsigned M_, unsigned K_, unsigned N_, class TypeA, class TypeB = TypeA, class Tag = accauto>
+template <unsigned M_, unsigned K_, unsigned N_, class TypeA, class TypeB = TypeA,
+          class Tag = accauto>
 class mmul {
   static_assert(iron::has_shape<TypeA, TypeB>({M_, K_, N_}),
                 "this mmul shape and element type is not known to build for this architecture; "
                 "bfloat16 has 4x8x4, 4x8x8, 8x8x4, 8x8x8 and 8x1x8 on both");
+  // The instruction decides the accumulator. A tag can only ask for less than it gives.
+  using Total =
+      std::conditional_t<iron::floating<TypeA>, accfloat,
+                         std::conditional_t<(sizeof(TypeA) == 2 && K_ == 4), acc64, acc32>>;
+  static_assert(iron::one_of<Tag, accauto, Total> ||
+                    (iron::one_of<Total, acc64> && iron::one_of<Tag, acc32, acc48>),
+                "this mmul does not sum in that accumulator type: use accauto");
 
  public:
   static constexpr unsigned M = M_, K = K_, N = N_;
   static constexpr unsigned size_A = M * K, size_B = K * N, size_C = M * N;
-  using accum_type = accum<iron::product_tag<Tag, TypeA, TypeB>, size_C>;
+  using accum_type = accum<Total, size_C>;
 
   static constexpr unsigned size() { return size_C; }
 
-  mmul() : total_(zeros<typename accum_type::value_type, size_C>()) {}
+  mmul() : total_(zeros<Total, size_C>()) {}
   mmul(const accum_type &total) : total_(total) {}
 
   template <class T>
@@ -93,28 +101,33 @@ class mmul {
   mmul &mac(const A &a, const B &b) {
     static_assert(iron::one_of<A, vector<TypeA, size_A>> && iron::one_of<B, vector<TypeB, size_B>>,
                   "mmul takes vectors of M*K and K*N lanes of its own element types");
-    iron::check_product<typename accum_type::value_type, TypeA, TypeB>();
     const auto sum = iron::add_outer_products<K, N>(total_.raw, operand<1>(a), operand<N>(b));
-    total_.raw = iron::costs<iron::unit::matrix, iron::steps(size_C * K, macs_per_cycle), size_C * K>(sum);
+    total_.raw =
+        iron::costs<iron::unit::matrix, iron::steps(size_C * K, macs_per_cycle), size_C * K>(sum);
     return *this;
   }
 
  private:
   static constexpr bool is_float = iron::floating<TypeA>;
-  static constexpr bool uses_bfp16 = is_float && !iron::is_aie2 && iron::bfp16_requested && K == 8 && N == 8;
+  static constexpr bool uses_bfp16 =
+      is_float && !iron::is_aie2 && iron::bfp16_requested && K == 8 && N == 8;
   // Without bfp16, AIE2P builds a bfloat16 product from lane-by-lane multiplies.
   static constexpr unsigned macs_per_cycle =
       uses_bfp16 ? 512
-      : is_float ? (K == 1 ? iron::float_lanes : iron::is_aie2 ? 128 : size_C < 64 ? size_C : 64)
+      : is_float ? (K == 1          ? iron::float_lanes
+                    : iron::is_aie2 ? 128
+                    : size_C < 64   ? size_C
+                                    : 64)
                  : (iron::is_aie2 ? 256 : 512) / (sizeof(TypeA) * sizeof(TypeB));
 
   // Stride is the distance between neighbours along K.
   template <unsigned Stride, class Vector>
   static auto operand(const Vector &v) {
-    const auto values = iron::convert<iron::stored<typename accum_type::value_type>>(iron::numbers(v));
+    const auto values = iron::convert<iron::stored<Total>>(iron::numbers(v));
     if constexpr (uses_bfp16) {
       // Widening and packing each take a step, and the right operand is transposed first.
-      return iron::costs<iron::unit::move, (Stride == 1 ? 2 : 4)>(iron::through_bfp16<Stride>(values));
+      return iron::costs<iron::unit::move, (Stride == 1 ? 2 : 4)>(
+          iron::through_bfp16<Stride>(values));
     } else {
       return values;
     }

@@ -32,16 +32,26 @@ inline void set_rounding(rounding_mode mode) {
     core.odd_bias = odd;
   };
   switch (mode) {
-    case rounding_mode::floor: return bias_magnitudes(down, up);
-    case rounding_mode::ceil: return bias_magnitudes(up, down);
-    case rounding_mode::symmetric_floor: return bias_magnitudes(down, down);
-    case rounding_mode::symmetric_ceil: return bias_magnitudes(up, up);
-    case rounding_mode::negative_inf: return bias_magnitudes(tie_down, tie_up);
-    case rounding_mode::positive_inf: return bias_magnitudes(tie_up, tie_down);
-    case rounding_mode::symmetric_zero: return bias_magnitudes(tie_down, tie_down);
-    case rounding_mode::symmetric_inf: return bias_magnitudes(tie_up, tie_up);
-    case rounding_mode::conv_even: return bias_magnitudes(tie_down, tie_down, 1);
-    case rounding_mode::conv_odd: return bias_magnitudes(tie_up, tie_up, -1);
+    case rounding_mode::floor:
+      return bias_magnitudes(down, up);
+    case rounding_mode::ceil:
+      return bias_magnitudes(up, down);
+    case rounding_mode::symmetric_floor:
+      return bias_magnitudes(down, down);
+    case rounding_mode::symmetric_ceil:
+      return bias_magnitudes(up, up);
+    case rounding_mode::negative_inf:
+      return bias_magnitudes(tie_down, tie_up);
+    case rounding_mode::positive_inf:
+      return bias_magnitudes(tie_up, tie_down);
+    case rounding_mode::symmetric_zero:
+      return bias_magnitudes(tie_down, tie_down);
+    case rounding_mode::symmetric_inf:
+      return bias_magnitudes(tie_up, tie_up);
+    case rounding_mode::conv_even:
+      return bias_magnitudes(tie_down, tie_down, 1);
+    case rounding_mode::conv_odd:
+      return bias_magnitudes(tie_up, tie_up, -1);
   }
   IRON_REQUIRE(false, "sets a rounding mode that does not exist");
 }
@@ -54,12 +64,21 @@ inline rounding_mode swap_rounding(rounding_mode mode) {
 
 inline saturation_mode get_saturation() { return saturation_mode(iron::iron_modes()->saturation); }
 
-inline void set_saturation(saturation_mode mode) { iron::iron_modes()->saturation = unsigned(mode); }
+inline void set_saturation(saturation_mode mode) {
+  iron::iron_modes()->saturation = unsigned(mode);
+}
 
 inline saturation_mode swap_saturation(saturation_mode mode) {
   const saturation_mode old = get_saturation();
   set_saturation(mode);
   return old;
 }
+
+// The older spelling of the same calls.
+struct tile {
+  static tile current() { return {}; }
+  void set_rounding(rounding_mode mode) { aie::set_rounding(mode); }
+  void set_saturation(saturation_mode mode) { aie::set_saturation(mode); }
+};
 
 }  // namespace aie

@@ -1,4 +1,6 @@
 // The rules for what an operation may be given, each with the message for breaking it.
+// Inner functions that can refuse are constexpr or return auto. Clang then instantiates them at
+// once, and so can still tell which line of the kernel asked for them.
 #pragma once
 
 #include "accum.hpp"
@@ -11,8 +13,9 @@ concept any_lanes = ((is_vector<Operands> || is_accum<Operands>) || ...);
 
 template <class Operand>
 constexpr void refuse_accumulator() {
-  static_assert(!is_accum<Operand>,
-                "an accumulator was passed where a vector is needed: convert it with .to_vector<T>()");
+  static_assert(
+      !is_accum<Operand>,
+      "an accumulator was passed where a vector is needed: convert it with .to_vector<T>()");
 }
 
 // The vector type of an operation on two vectors, or on a vector and a scalar.
@@ -28,15 +31,16 @@ auto spread(const Operand &operand) {
     return operand;
   } else {
     using T = scalar_type<Operand>;
-    static_assert(floating<T> || integer<T>,
-                  "a scalar operand must have the vector's element type: 2.0 is a double and 2.0f a float");
+    static_assert(
+        floating<T> || integer<T>,
+        "a scalar operand must have the vector's element type: 2.0 is a double and 2.0f a float");
     return aie::broadcast<T, N>(operand);
   }
 }
 
 // The operand as a Vector, whose element type it must already have.
 template <class Vector, class Operand>
-Vector matching(const Operand &operand) {
+constexpr Vector matching(const Operand &operand) {
   const auto spread_out = spread<Vector::size()>(operand);
   static_assert(one_of<decltype(spread_out), const Vector>,
                 "the operands have different element types: cast a scalar to the vector's type, "
@@ -50,7 +54,8 @@ struct operand_pair {
   using vector = vector_among<A, B>;
   using element = typename vector::value_type;
 
-  operand_pair(const A &a, const B &b) : left(matching<vector>(a)), right(matching<vector>(b)) {}
+  constexpr operand_pair(const A &a, const B &b)
+      : left(matching<vector>(a)), right(matching<vector>(b)) {}
   vector left, right;
 };
 

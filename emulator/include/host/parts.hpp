@@ -17,7 +17,8 @@ auto part_at(const Lanes &whole, unsigned index) {
   if constexpr ((Candidate + 1) * Count == lane_count<Lanes>) {
     return part;
   } else {
-    return choose(splat<Count>(index) == Candidate, part, part_at<Count, Candidate + 1>(whole, index));
+    return choose(splat<Count>(index) == Candidate, part,
+                  part_at<Count, Candidate + 1>(whole, index));
   }
 }
 
@@ -33,12 +34,12 @@ struct parts {
 
   static constexpr unsigned size() { return N; }
   static constexpr unsigned bits() { return N * iron::bits<T>; }
-  static constexpr unsigned bytes() { return bits() / 8; }
 
   template <unsigned Count>
   Whole<T, Count> extract(unsigned index) const {
     static_assert(Count <= N, "extract cannot return more lanes than there are");
-    IRON_REQUIRE(index < N / Count, "extracts a part that does not exist (the index counts parts, not lanes)");
+    IRON_REQUIRE(index < N / Count,
+                 "extracts a part that does not exist (the index counts parts, not lanes)");
     const auto part = part_at<stored_count<T, Count>>(raw, index);
     return wrap<Whole<T, Count>>(part_moved<sizeof(part)>(part));
   }
@@ -46,7 +47,8 @@ struct parts {
   template <unsigned Count>
   Whole<T, N> &insert(unsigned index, const Whole<T, Count> &part) {
     static_assert(Count <= N, "insert cannot take more lanes than there are");
-    IRON_REQUIRE(index < N / Count, "inserts a part that does not exist (the index counts parts, not lanes)");
+    IRON_REQUIRE(index < N / Count,
+                 "inserts a part that does not exist (the index counts parts, not lanes)");
     raw = part_moved<sizeof(part)>(with_part(raw, index, part.raw));
     return static_cast<Whole<T, N> &>(*this);
   }

@@ -15,8 +15,12 @@ using int32 = int32_t;
 using uint32 = uint32_t;
 
 // Two 4-bit values share a byte, so a pointer to these steps by two.
-struct int4 { uint8_t pair; };
-struct uint4 { uint8_t pair; };
+struct int4 {
+  uint8_t pair;
+};
+struct uint4 {
+  uint8_t pair;
+};
 
 struct accfloat {};
 struct acc32 {};

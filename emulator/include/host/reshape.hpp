@@ -13,7 +13,8 @@ auto with_power_of_two(unsigned value, Make make) {
   if constexpr (Largest > 1) {
     if (value != Largest) return with_power_of_two<Largest / 2>(value, make);
   } else {
-    IRON_REQUIRE(value == 1, "gives a chunk or row size that is not a power of two within the vector");
+    IRON_REQUIRE(value == 1,
+                 "gives a chunk or row size that is not a power of two within the vector");
   }
   return make.template operator()<Largest>();
 }
@@ -25,7 +26,8 @@ constexpr void refuse_nibbles() {
 
 // N lanes of low followed by high, starting at lane `first`.
 template <class T, unsigned N>
-aie::vector<T, N> window(const aie::vector<T, N> &low, const aie::vector<T, N> &high, unsigned first) {
+aie::vector<T, N> window(const aie::vector<T, N> &low, const aie::vector<T, N> &high,
+                         unsigned first) {
   refuse_nibbles<T>();
   IRON_REQUIRE(first <= N, "shuffles by more lanes than the vector has");
   return wrap<aie::vector<T, N>>(moved(slice<N, 0>(rotate_down(join(low.raw, high.raw), first))));
@@ -36,7 +38,8 @@ template <unsigned Odd, class Lanes>
 auto alternate_chunks(const Lanes &x, unsigned chunk) {
   constexpr unsigned half = lane_count<Lanes> / 2;
   return moved(with_power_of_two<half>(chunk, [&]<unsigned Chunk>() {
-    return permute<half>(x, x, [](unsigned i) { return (2 * (i / Chunk) + Odd) * Chunk + i % Chunk; });
+    return permute<half>(x, x,
+                         [](unsigned i) { return (2 * (i / Chunk) + Odd) * Chunk + i % Chunk; });
   }));
 }
 
@@ -54,9 +57,11 @@ auto join_all(const Lanes &first, const Rest &...rest) {
 namespace aie {
 
 template <template <class, unsigned> class Whole, class T, unsigned N, class... Rest>
-  requires(iron::any_lanes<Whole<T, N>> && (iron::one_of<Rest, Whole<T, N>> && ...))
+  requires(iron::any_lanes<Whole<T, N>> && sizeof...(Rest) > 0 &&
+           (iron::one_of<Rest, Whole<T, N>> && ...))
 auto concat(const Whole<T, N> &first, const Rest &...rest) {
-  return iron::wrap<Whole<T, N * (1 + sizeof...(rest))>>(iron::part_moved<sizeof(first)>(iron::join_all(first.raw, rest.raw...)));
+  return iron::wrap<Whole<T, N * (1 + sizeof...(rest))>>(
+      iron::part_moved<sizeof(first)>(iron::join_all(first.raw, rest.raw...)));
 }
 
 template <class Part>
@@ -117,17 +122,22 @@ vector<T, N / 2> filter_odd(const vector<T, N> &v, unsigned chunk = 1) {
 }
 
 template <class T, unsigned N>
-std::pair<vector<T, N>, vector<T, N>> interleave_zip(const vector<T, N> &a, const vector<T, N> &b, unsigned chunk) {
+std::pair<vector<T, N>, vector<T, N>> interleave_zip(const vector<T, N> &a, const vector<T, N> &b,
+                                                     unsigned chunk) {
   iron::refuse_nibbles<T>();
+  static_assert(sizeof(a) <= 128, "interleave_zip takes vectors of at most 1024 bits");
   const auto zipped = iron::with_power_of_two<N>(chunk, [&]<unsigned Chunk>() {
-    return iron::permute<2 * N>(a.raw, b.raw, [](unsigned i) { return i / Chunk % 2 * N + i / (2 * Chunk) * Chunk + i % Chunk; });
+    return iron::permute<2 * N>(a.raw, b.raw, [](unsigned i) {
+      return i / Chunk % 2 * N + i / (2 * Chunk) * Chunk + i % Chunk;
+    });
   });
   return {iron::wrap<vector<T, N>>(iron::moved(iron::slice<N, 0>(zipped))),
           iron::wrap<vector<T, N>>(iron::moved(iron::slice<N, N>(zipped)))};
 }
 
 template <class T, unsigned N>
-std::pair<vector<T, N>, vector<T, N>> interleave_unzip(const vector<T, N> &a, const vector<T, N> &b, unsigned chunk) {
+std::pair<vector<T, N>, vector<T, N>> interleave_unzip(const vector<T, N> &a, const vector<T, N> &b,
+                                                       unsigned chunk) {
   const auto both = iron::wrap<vector<T, 2 * N>>(iron::join(a.raw, b.raw));
   return {filter_even(both, chunk), filter_odd(both, chunk)};
 }
@@ -137,9 +147,11 @@ vector<T, N> transpose(const vector<T, N> &v, unsigned rows, unsigned columns) {
   iron::refuse_nibbles<T>();
   static_assert(sizeof(v) <= 128, "transpose takes at most 1024 bits");
   IRON_REQUIRE(rows * columns == N, "transposes a shape that is not the size of the vector");
-  return iron::wrap<vector<T, N>>(iron::moved(iron::with_power_of_two<N>(rows, [&]<unsigned Rows>() {
-    return iron::permute<N>(v.raw, v.raw, [](unsigned i) { return i % Rows * (N / Rows) + i / Rows; });
-  })));
+  return iron::wrap<vector<T, N>>(
+      iron::moved(iron::with_power_of_two<N>(rows, [&]<unsigned Rows>() {
+        return iron::permute<N>(v.raw, v.raw,
+                                [](unsigned i) { return i % Rows * (N / Rows) + i / Rows; });
+      })));
 }
 
 }  // namespace aie

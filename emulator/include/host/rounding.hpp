@@ -58,8 +58,10 @@ Integers shift_and_round(const Integers &x, unsigned shift) {
   const wide code = convert<uint64_t>(sign_bias(x < 0, mode));
   const wide bias = (((code + 1) >> 15) << amount >> 1) - (code & 1);
   const wide odd_bias = convert<uint64_t>(splat<count>(int32_t(mode.odd_bias)));
-  const wide rounded = (magnitude + bias + (((magnitude >> amount) & 1) != 0 ? odd_bias : wide(0))) >> amount;
-  return choose(amount == 0, x, __builtin_convertvector(choose(x < 0, -rounded, rounded), Integers));
+  const wide rounded =
+      (magnitude + bias + (((magnitude >> amount) & 1) != 0 ? odd_bias : wide(0))) >> amount;
+  return choose(amount == 0, x,
+                __builtin_convertvector(choose(x < 0, -rounded, rounded), Integers));
 }
 
 // Narrows signed integers to T: wrapping, unless the kernel chose to saturate.

@@ -45,6 +45,8 @@ class vector : public iron::parts<vector, T, N> {
   using value_type = T;
   using native_type = iron::native<T, N>;
 
+  static constexpr unsigned bytes() { return vector::bits() / 8; }
+
   vector() = default;
   vector(const native_type &value) { this->raw = value.raw; }
   operator native_type() const { return to_native(); }
@@ -100,8 +102,14 @@ template <class T, unsigned N>
 inline constexpr bool is_vector<aie::vector<T, N>> = true;
 
 // The type of a scalar operand, which may be a lane of a vector.
-template <class T> struct scalar_of { using type = T; };
-template <class Vector> struct scalar_of<aie::vector_elem_ref<Vector>> { using type = typename Vector::value_type; };
+template <class T>
+struct scalar_of {
+  using type = T;
+};
+template <class Vector>
+struct scalar_of<aie::vector_elem_ref<Vector>> {
+  using type = typename Vector::value_type;
+};
 template <class T>
 using scalar_type = typename scalar_of<T>::type;
 
@@ -120,11 +128,10 @@ auto numbers(const aie::vector<T, N> &v) {
 
 namespace aie {
 
-template <class E, unsigned N = native_vector_length_v<iron::scalar_type<E>>>
-  requires(iron::floating<iron::scalar_type<E>> || iron::integer<iron::scalar_type<E>>)
-vector<iron::scalar_type<E>, N> broadcast(E value) {
-  using T = iron::scalar_type<E>;
-  const auto lanes = iron::splat<N>(__builtin_bit_cast(iron::stored<T>, T(value)));
+template <class T, unsigned N = native_vector_length_v<T>>
+  requires(iron::floating<T> || iron::integer<T>)
+vector<T, N> broadcast(T value) {
+  const auto lanes = iron::splat<N>(__builtin_bit_cast(iron::stored<T>, value));
   return iron::wrap<vector<T, N>>(iron::costs<iron::unit::move, 1>(lanes));
 }
 
