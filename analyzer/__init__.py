@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from iron_analyze.report.findings import Finding
     from iron_analyze.report.gaps import Gap
     from iron_analyze.report.report import Report
+    from iron_analyze.scaffolding.scaffold import Scaffold, scaffold
     from iron_analyze.surveying.ranking import Survey
     from iron_analyze.surveying.survey import survey
 
@@ -25,9 +26,11 @@ __all__ = [
     "IronAnalyzeError",
     "Kernel",
     "Report",
+    "Scaffold",
     "Survey",
     "check",
     "kernels",
+    "scaffold",
     "survey",
 ]
 
@@ -39,6 +42,8 @@ _MODULES = {
     "Finding": "report.findings",
     "Gap": "report.gaps",
     "Report": "report.report",
+    "scaffold": "scaffolding.scaffold",
+    "Scaffold": "scaffolding.scaffold",
     "survey": "surveying.survey",
     "Survey": "surveying.ranking",
 }

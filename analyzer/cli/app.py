@@ -12,6 +12,7 @@ import typer
 from iron_analyze.cli import output
 from iron_analyze.cli.check import check
 from iron_analyze.cli.kernels import kernels
+from iron_analyze.cli.scaffold import scaffold
 from iron_analyze.cli.survey import survey
 from iron_analyze.cli.test import test
 from iron_analyze.errors import IronAnalyzeError
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, test, survey, kernels):
+for command in (check, scaffold, test, survey, kernels):
     app.command()(command)
 
 

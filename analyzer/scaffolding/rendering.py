@@ -5,7 +5,7 @@ import keyword
 import math
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jinja2
@@ -18,6 +18,11 @@ _DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
 def render(template: str, /, **context: Any) -> str:
     """`template` is a path under `templates/`. A name that the context lacks is an error."""
     return _environment().get_template(template).render(context)
+
+
+def evaluate(expression: str, sizes: Mapping[str, int]) -> int:
+    """The value of arithmetic that a template also writes into a generated file."""
+    return int(_compiled(expression)(sizes))
 
 
 def comment(text: object) -> str:
@@ -36,6 +41,14 @@ def wrap(text: object, first: str = "", rest: str | None = None, width: int = 88
         subsequent_indent=first if rest is None else rest,
         break_on_hyphens=False,
     )
+
+
+def docstring(text: object, indent: int = 0) -> str:
+    """On one line if it fits there. The template indents the first line."""
+    margin, line = " " * indent, f'"""{comment(text)}"""'
+    if len(margin + line) <= 88:
+        return line
+    return f'{wrap(text, margin + line[:3], margin).lstrip()}\n{margin}"""'
 
 
 def identifier(text: str) -> str:
@@ -92,6 +105,11 @@ def _toml_key(key: str) -> str:
 
 
 @functools.cache
+def _compiled(expression: str) -> Callable[..., Any]:
+    return _environment().compile_expression(expression)
+
+
+@functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("iron_analyze.templates", "."),
@@ -103,6 +121,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         comment=comment,
         wrap=wrap,
+        docstring=docstring,
         identifier=identifier,
         class_name=class_name,
         py=python_literal,
