@@ -120,17 +120,24 @@ def optimise(ir: str) -> str:
 
 def build_library(text: str, language: str, output: Path, flags: Sequence[str] = ()) -> None:
     """Compiles IR or C++ for this machine into a shared library that imports nothing."""
-    compiled = output.with_suffix(".o")
-    _run(
-        *("clang", "-x", language, "-", f"--target={_HOST_TARGET}", *host_cpu_flags(), *flags),
-        *("-O2", "-fPIC", "-fno-unroll-loops", *_KEEP_SCALAR_LOOPS, "-c", "-o", str(compiled)),
-        text=text,
-    )
+    objects = [_compile(text, language, output.with_suffix(".o"), flags)]
+    if _HOST_TARGET == "x86_64-windows-gnu":
+        runtime = Path(__file__).with_name("windows.cc").read_text(encoding="utf-8")
+        objects.append(_compile(runtime, "c++", output.with_name("windows.o"), ()))
     zig_cache = str(output.parent / "zig")
     _run(
-        *("cc", "-target", _HOST_TARGET, "-shared", "-nostdlib", str(compiled), "-o", str(output)),
+        *("cc", "-target", _HOST_TARGET, "-shared", "-nostdlib", *objects, "-o", str(output)),
         environment={"ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache},
     )
+
+
+def _compile(text: str, language: str, output: Path, flags: Sequence[str]) -> str:
+    _run(
+        *("clang", "-x", language, "-", f"--target={_HOST_TARGET}", *host_cpu_flags(), *flags),
+        *("-O2", "-fPIC", "-fno-unroll-loops", *_KEEP_SCALAR_LOOPS, "-c", "-o", str(output)),
+        text=text,
+    )
+    return str(output)
 
 
 def _run(*arguments: str, text: str = "", environment: dict[str, str] | None = None) -> str:

@@ -186,3 +186,14 @@ def test_processes_share_a_cold_cache_with_no_system_compiler(tmp_path):
     ]
     assert [process.communicate()[0].strip() for process in processes] == [b"3.0"] * 4
     assert all(entry.is_file() for entry in (tmp_path / "kernels").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("target", "magic"), [("x86_64-windows-gnu", b"MZ"), ("aarch64-macos", b"\xcf\xfa\xed\xfe")]
+)
+def test_a_library_with_a_large_frame_links_for_other_hosts(tmp_path, monkeypatch, target, magic):
+    monkeypatch.setattr(clang, "_HOST_TARGET", target)
+    monkeypatch.setattr(clang, "host_cpu_flags", tuple)
+    source = kernel_of("volatile float row[8192]; row[n] = x[0]; x[1] = row[0];")
+    clang.build_library(source, "c++", tmp_path / "kernel.pyd", ["-fno-stack-protector"])
+    assert (tmp_path / "kernel.pyd").read_bytes().startswith(magic)
