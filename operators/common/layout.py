@@ -21,6 +21,8 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 LANES = 32
+#: Kernels take two vectors at once, so that each fills the other's waits.
+STEP = 2 * LANES
 CORES_PER_COLUMN = 4
 STACK_BYTES = 4096
 #: The bfloat16 values that L1 holds beside the stack and 2 KiB of constants and state.
@@ -32,14 +34,16 @@ ROLES = ("full", "tiled", "column", "row", "scalar")
 _RESULTS_PER_COLUMN = 8192
 # What a kernel call costs, as the number of values that could be moved meanwhile.
 _CALL_VALUES = 256
-_SEGMENTS = [LANES << power for power in range(8)]
+_SEGMENTS = [STEP << power for power in range(7)]
 _CHUNK = 1024
+# The loop over a row this short is unrolled in full.
+_SHORT_ROW = 4 * LANES
 
 
 def widest_row(roles: Sequence[str]) -> int:
     """The longest row that fits L1 whole, with its operands and its result."""
     short = roles.count("column") + roles.count("scalar")
-    return (L1_VALUES - short * LANES) // (len(roles) - short + 1) // LANES * LANES
+    return (L1_VALUES - short * LANES) // (len(roles) - short + 1) // STEP * STEP
 
 
 class Layout(ABC):
@@ -115,10 +119,10 @@ class Rows(Layout):
         self._find_repeats(shapes, axes=len(self.shape) - 1)
         self.width = self.shape[-1]
         self.groups = math.prod(self.shape) // self.repeats // self.width
-        self._choose_tile([_pad_to(self.width)])
+        self._choose_tile([_pad_to(self.width, LANES if self.width <= _SHORT_ROW else STEP)])
 
     def sizes(self) -> dict[str, int]:
-        return {**super().sizes(), "rows": self.rows, "width": self.width}
+        return {**super().sizes(), "rows": self.rows, "width": self.width, "stride": self.stride}
 
     def _find_repeats(self, shapes: Sequence[Shape], axes: int) -> None:
         """Those of the first `axes` axes along which every tiled operand repeats."""
@@ -168,7 +172,7 @@ class Rows(Layout):
         tiles = np.zeros((self.tiles, self.tile_size), operands[0].dtype)
         np.concatenate(pieces, axis=1, out=tiles[: len(pieces[0])])
         rows = [np.resize(row, self.width) for row in self._of(operands, "row")]
-        shared = [*map(_padded, rows), *self._scalars(operands)]
+        shared = [*(_padded(row, self.stride) for row in rows), *self._scalars(operands)]
         return [tiles.ravel(), np.concatenate(shared)] if shared else [tiles.ravel()]
 
     def unpack(self, results: Array) -> Array:
@@ -183,12 +187,12 @@ class Rows(Layout):
     def _rows_of(self, operand: Array) -> Array:
         """As (repeats, groups, stride)."""
         ordered = np.broadcast_to(operand, self.shape).transpose(self._order)
-        return _padded(ordered.reshape(self.repeats, self.groups, self.width))
+        return _padded(ordered.reshape(self.repeats, self.groups, self.width), self.stride)
 
     def _block_of(self, operand: Array) -> Array:
         """As (groups, stride)."""
         block = np.broadcast_to(operand, (*self._block[:-1], self.width))
-        return _padded(block.reshape(self.groups, self.width))
+        return _padded(block.reshape(self.groups, self.width), self.stride)
 
     def _column_of(self, operand: Array) -> Array:
         ordered = np.broadcast_to(operand, (*self.shape[:-1], 1)).transpose(self._order)
@@ -211,7 +215,7 @@ class Elements(Rows):
     TREATS: ClassVar[dict[str, str]] = {"row": "tiled", "column": "full"}
 
     def __init__(
-        self, roles: Sequence[str], shapes: Sequence[Shape], columns: int, unit: int = LANES
+        self, roles: Sequence[str], shapes: Sequence[Shape], columns: int, unit: int = STEP
     ) -> None:
         """`unit` is the power of two of values that the kernel takes at once."""
         self._unit = unit
@@ -260,7 +264,7 @@ class LongRows(Layout):
     def _plan(self, shapes: Sequence[Shape]) -> None:
         full, _, column, row, scalar = map(self.roles.count, ROLES)
         self.width = self.shape[-1]
-        self.result_size = chunk = _pad_to(_ceil(self.width, _ceil(self.width, _CHUNK)))
+        self.result_size = chunk = _pad_to(_ceil(self.width, _ceil(self.width, _CHUNK)), STEP)
         self.chunks = _ceil(self.width, chunk)
         self.shared_size = row * chunk + scalar * LANES
         whole_row = full * self.chunks * chunk + column * LANES

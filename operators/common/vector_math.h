@@ -98,17 +98,27 @@ VM_INLINE Parts split(const Real &x) {
   return {high, narrow(aie::msc(x.lanes, high, splat(1.0f)))};
 }
 
-// total + a * b, for finite numbers.
+// total + a * b, for finite numbers. A low part is ready later than a high one, and b later than
+// a, so the terms are added in that order.
 VM_INLINE Real multiply_add(const Real &total, const Parts &a, const Vector &b) {
-  return Real(aie::mac(aie::mac(total.lanes, a.low, b), a.high, b));
+  return Real(aie::mac(aie::mac(total.lanes, a.high, b), a.low, b));
 }
 
 VM_INLINE Real multiply_add(const Real &total, const Parts &a, const Parts &b) {
-  return multiply_add(Real(aie::mac(total.lanes, a.high, b.low)), a, b.high);
+  return Real(aie::mac(multiply_add(total, a, b.high).lanes, a.high, b.low));
 }
 
 VM_INLINE Real multiply(const Parts &a, const Vector &b) {
-  return Real(aie::mac(aie::mul(a.low, b), a.high, b));
+  return Real(aie::mac(aie::mul(a.high, b), a.low, b));
+}
+
+VM_INLINE Real multiply(const Parts &a, const Parts &b) {
+  return Real(aie::mac(multiply(a, b.high).lanes, a.high, b.low));
+}
+
+// Exact, as `power` is a power of two.
+VM_INLINE Parts scaled(const Parts &x, const Vector &power) {
+  return {narrow(aie::mul(x.high, power)), narrow(aie::mul(x.low, power))};
 }
 
 // Beside an infinite product, the low parts' share is NaN or an infinity of either sign.
@@ -234,16 +244,26 @@ VM_INLINE Real round(const Real &x) {
 
 namespace detail {
 
-// 1 / d, for d from 1/2 to 4: a guess from the bits, a Newton step, and a step of third order.
-// Powers of two come out exact.
-VM_INLINE Real inverse(const Parts &d) {
-  const Accum one = Real(1.0f).lanes;
-  const Vector guess = from_bits(aie::sub(bits(0x7EF5), bits(d.high)));
-  const Vector y = narrow(aie::mac(Accum(guess), guess, narrow(aie::msc(one, d.high, guess))));
-  const Accum error = aie::msc(aie::msc(one, d.high, y), d.low, y);
-  const Vector e = narrow(error);
-  return Real(aie::mac(Accum(y), y, narrow(aie::mac(error, e, e))));
-}
+// 1 / d is y * (1 + correction), for d from 1/2 to 4: a guess from the bits, a Newton step, and
+// a step of third order. Powers of two come out exact.
+struct Inverse {
+  Vector y, correction;
+
+  VM_INLINE explicit Inverse(const Parts &d) {
+    const Accum one = Real(1.0f).lanes;
+    const Vector guess = from_bits(aie::sub(bits(0x7EF5), bits(d.high)));
+    y = narrow(aie::mac(Accum(guess), guess, narrow(aie::msc(one, d.high, guess))));
+    const Accum error = aie::msc(aie::msc(one, d.high, y), d.low, y);
+    correction = narrow(aie::mac(error, narrow(error), narrow(error)));
+  }
+
+  VM_INLINE Real value() const { return Real(aie::mac(Accum(y), y, correction)); }
+
+  VM_INLINE Real times(const Parts &n) const {
+    const Real product = multiply(n, y);
+    return Real(aie::mac(product.lanes, product.rounded(), correction));
+  }
+};
 
 // `result` where x is positive and finite, the given values at the two ends, and NaN elsewhere.
 VM_INLINE Real on_positive_numbers(const Real &result, const Bf16 &x, Constant at_zero,
@@ -254,7 +274,7 @@ VM_INLINE Real on_positive_numbers(const Real &result, const Bf16 &x, Constant a
   return where(ordinary, result, where(x == Bf16(0.0f), Bf16(at_zero), other));
 }
 
-// 1 / sqrt(x), for x positive and finite, in the steps of `inverse`.
+// 1 / sqrt(x), for x positive and finite, in the steps of `Inverse`.
 VM_INLINE Real inverse_root(const Parts &x) {
   const Accum one = Real(1.0f).lanes;
   const Vector guess = from_bits(aie::sub(bits(0x5F37), aie::downshift(bits(x.high), 1)));
@@ -277,7 +297,7 @@ VM_INLINE Real operator/(const A &a, const Real &b) {
   const Bits exponent = aie::sub(bits(0x7E80), aie::bit_and(bits(0x7F80), pattern));
   const Bf16 scale(from_bits(
       aie::bit_or(aie::max(exponent, bits(0x0080)), aie::bit_and(bits(0x8000), pattern))));
-  const Real inverse = detail::inverse(detail::split(detail::multiply(parts, scale.lanes)));
+  const Real inverse = detail::Inverse(detail::scaled(parts, scale.lanes)).value();
   return (a * scale) * detail::on_positive_numbers(inverse, abs(Bf16(parts.high)), INFINITE, 0.0f);
 }
 
@@ -292,8 +312,7 @@ VM_INLINE Real rsqrt(const Real &x) {
 
 VM_INLINE Real sqrt(const Real &x) {
   const detail::Parts parts = detail::split(x);
-  const Real root =
-      detail::multiply_add(Real(0.0f), parts, detail::split(detail::inverse_root(parts)));
+  const Real root = detail::multiply(parts, detail::split(detail::inverse_root(parts)));
   return detail::on_positive_numbers(root, Bf16(parts.high), 0.0f, INFINITE);
 }
 
@@ -326,26 +345,27 @@ VM_INLINE Parts split_within(const Real &x, Constant limit) {
 VM_INLINE Real exp2(const Real &t) {
   // From 128 to 256, bfloat16 holds just the whole numbers.
   const Bf16 shift = where(is_negative(t), Bf16(-128.0f), Bf16(128.0f));
-  const Bf16 whole(aie::sub((t + shift).rounded(), shift.lanes));
-  const Bf16 n = clamp(whole, Bf16(-127.0f), Bf16(127.0f));
+  const Bf16 whole(narrow(aie::mac(Accum((-shift).lanes), (t + shift).rounded(), splat(1.0f))));
+  const Vector n = clamp(whole, Bf16(-127.0f), Bf16(127.0f)).lanes;
   // The low half of the float 2^23 + 128 * (n + 127) spells the bfloat16 2^n, and 0 for n = -127.
-  const Real spelled(aie::mac(Real(0x1p23f + 128 * 127).lanes, n.lanes, splat(128.0f)));
+  const Real spelled(aie::mac(Real(0x1p23f + 128 * 127).lanes, n, splat(128.0f)));
   const Vector power = from_bits(aie::filter_even(spelled.floats().cast_to<int16>()));
-  const Real rest = polynomial<2>(split_within(t - n, 1.5f),
-                                  {1.0f, 0.69312419f, 0.24024099f, 0.055906426f, 0.0095828532f});
-  return multiply(split(rest), power);
+  const Parts f = split_within(Real(aie::msc(t.lanes, n, splat(1.0f))), 1.5f);
+  const Real slope = polynomial<1>(f, {0.69312419f, 0.24024099f, 0.055906426f, 0.0095828532f});
+  return multiply_add(Bf16(power), scaled(f, power), split(slope));
 }
 
-// 1 / (1 + 2^t) for t >= 0, with its relative accuracy kept however small it is.
+// e / (1 + e) for e = 2^t and t <= 0, with its relative accuracy kept however small it is.
 VM_INLINE Real logistic_tail(const Real &t) {
-  const Real e = exp2(-t);
-  return multiply_add(Real(0.0f), split(e), split(inverse(split(e + 1.0f))));
+  const Real e = exp2(t);
+  return Inverse(split(e + 1.0f)).times(split(e));
 }
 
-// erfc(x) for x >= 0, as 2^polynomial. It is zero from 10 on.
+// erfc(x) for x >= 0, times 2^`Exponent`, as 2^polynomial. It is zero from 10 on.
+template <int Exponent = 0>
 VM_INLINE Real erfc(const Real &x) {
-  return exp2(polynomial<5>(split_within(x, 10.0f),
-                            {0.0f, -1.6279247f, -0.91795703f, -0.15063109f, 0.032272687f,
+  return exp2(polynomial<4>(split_within(x, 10.0f),
+                            {float(Exponent), -1.6279247f, -0.91795703f, -0.15063109f, 0.032272687f,
                              -0.0044971966f, 0.00033266835f, -7.9903647e-06f}));
 }
 
@@ -356,7 +376,7 @@ VM_INLINE Real saturating(const Real &x, const Real &tail, Constant slope, Const
   const Parts parts = split(x);
   const Vector square = narrow(aie::mul(parts.high, parts.high));
   const Real factor = polynomial<0>({square, square}, {slope, cubic, quintic});
-  const Real near_zero = multiply_add(Real(0.0f), parts, split(factor));
+  const Real near_zero = multiply(parts, split(factor));
   const Real further = where(is_negative(x), tail - 1.0f, 1.0f - tail);
   return where(abs(Bf16(parts.high)) < Bf16(0.125f), near_zero, further);
 }
@@ -399,13 +419,13 @@ VM_INLINE Real pow(const Real &x, const Y &y) {
 
 template <Number X>
 VM_INLINE Real sigmoid(const X &x) {
-  const Real tail = detail::logistic_tail(abs(x) * LOG2_E);
+  const Real tail = detail::logistic_tail(abs(x) * -LOG2_E);
   return where(is_negative(x), tail, 1.0f - tail);
 }
 
 template <Number X>
 VM_INLINE Real tanh(const X &x) {
-  const Real tail = detail::logistic_tail(abs(x) * (2 * LOG2_E));
+  const Real tail = detail::logistic_tail(abs(x) * (-2 * LOG2_E));
   return detail::saturating(x, tail + tail, 1.0f, -1.0f / 3, 2.0f / 15);
 }
 
@@ -417,7 +437,7 @@ VM_INLINE Real erf(const Real &x) {
 // relu(x) + log(1 + e), where e = exp(-|x|).
 template <Number X>
 VM_INLINE Real softplus(const X &x) {
-  const detail::Parts e = detail::split(exp(-abs(x)));
+  const detail::Parts e = detail::split(detail::exp2(abs(x) * -LOG2_E));
   return relu(x) + detail::polynomial<5>(e, {0.0f, 0.9999916f, -0.49936135f, 0.32520661f,
                                              -0.21004851f, 0.10122209f, -0.023869074f});
 }
@@ -429,7 +449,7 @@ VM_INLINE Real silu(const X &x) {
 
 template <Number X>
 VM_INLINE Real gelu(const X &x) {
-  const Real tail = detail::erfc(abs(x) * 0.70710678f) * 0.5f;
+  const Real tail = detail::erfc<-1>(abs(x) * 0.70710678f);
   return x * where(is_negative(x), tail, 1.0f - tail);
 }
 
@@ -437,7 +457,7 @@ VM_INLINE Real gelu(const X &x) {
 template <Number X>
 VM_INLINE Real gelu_tanh(const X &x) {
   constexpr float slope = 2 * 0.79788456f;
-  return x * sigmoid(x * (x * x * (slope * 0.044715f) + slope));
+  return x * sigmoid(x * (slope * 0.044715f) * (x * x) + x * slope);
 }
 
 // ------------------------------------------------------------------------------------- Rows
@@ -454,7 +474,7 @@ enum class Statistic { sum, max, min };
 
 // Gathers a statistic of a row of `Width` numbers lane by lane, and folds the lanes once.
 // The row arrives as `Padded` numbers, of which those past `Width` are left out.
-template <Statistic Kind, unsigned Width, unsigned Padded = padded(Width)>
+template <Statistic Kind, unsigned Width, unsigned Padded>
 class RowStatistic {
  public:
   VM_INLINE RowStatistic() : lanes_(IDENTITY), left_(count_down(Width)) {}
@@ -509,11 +529,11 @@ class RowStatistic {
   Bits left_;
 };
 
-template <unsigned Width, unsigned Padded = padded(Width)>
+template <unsigned Width, unsigned Padded>
 using RowSum = RowStatistic<Statistic::sum, Width, Padded>;
-template <unsigned Width, unsigned Padded = padded(Width)>
+template <unsigned Width, unsigned Padded>
 using RowMax = RowStatistic<Statistic::max, Width, Padded>;
-template <unsigned Width, unsigned Padded = padded(Width)>
+template <unsigned Width, unsigned Padded>
 using RowMin = RowStatistic<Statistic::min, Width, Padded>;
 
 }  // namespace vm

@@ -46,6 +46,8 @@ def tested_cases(description: Description, widest: int | None) -> list[Case]:
         if case not in cases:
             cases.append(case)
     first = cases[0]
+    if all(case.label != "decode" for case in cases):
+        cases.append(Case("single", 1, 1, first.width, first.settings))
     width = first.width
     if description.formula is None:
         width = _ODD_WIDTH + 1

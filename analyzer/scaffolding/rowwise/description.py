@@ -132,18 +132,25 @@ def describe(operations: Sequence[Operation]) -> Description:
 
 
 def _outline(formula: Formula) -> Formula:
-    return formula.substitute({part: named("c") for part in formula.parts() if part.is_number})
+    """The formula without the constants that a float literal can hold."""
+    literals = [part for part in formula.parts() if part.is_number and abs(part.number) < 3.4e38]
+    return formula.substitute(dict.fromkeys(literals, named("constant")))
 
 
-def _generalised(formulas: Sequence[Formula], names: dict[tuple[float, ...], str]) -> Formula:
+def _generalised(
+    formulas: Sequence[Formula], names: dict[tuple[float, ...], str], noun: str = "constant"
+) -> Formula:
+    """Adds to `names` each constant that differs, under its values."""
     first = formulas[0]
     if all(formula == first for formula in formulas):
         return first
     if first.is_number:
+        earlier = sum(name.startswith(noun) for name in names.values())
         values = tuple(formula.number for formula in formulas)
-        return named(names.setdefault(values, f"c{len(names) + 1}" if names else "c"))
+        return named(names.setdefault(values, f"{noun}{earlier + 1}" if earlier else noun))
+    noun = "eps" if first.function.endswith("_norm") else "constant"
     columns = zip(*(formula.arguments for formula in formulas), strict=True)
-    return Formula(first.function, tuple(_generalised(column, names) for column in columns))
+    return Formula(first.function, tuple(_generalised(column, names, noun) for column in columns))
 
 
 def _role(name: str, operations: Sequence[Operation]) -> str:

@@ -17,11 +17,24 @@ _COMPARISON, _SUM, _PRODUCT, _ATOM = range(4)
 _PRECEDENCE = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
 _NOUNS = {
     **dict.fromkeys(COMPARISONS, "condition"),
-    "+": "summed", "-": "difference", "*": "product", "/": "quotient", "**": "power",
-    "rsqrt": "scale", "sqrt": "root", "exp": "exponential", "log": "logarithm",
+    "+": "summed",
+    "-": "difference",
+    "*": "product",
+    "/": "quotient",
+    "**": "power",
+    "rsqrt": "scale",
+    "sqrt": "root",
+    "exp": "exponential",
+    "log": "logarithm",
     **dict.fromkeys(["clamp", "maximum", "minimum"], "clamped"),
-    "abs": "magnitude", "where": "chosen", "floor": "floored", "round": "rounded",
-    "sum": "total", "mean": "average", "row_max": "largest", "row_min": "smallest",
+    "abs": "magnitude",
+    "where": "chosen",
+    "floor": "floored",
+    "round": "rounded",
+    "sum": "total",
+    "mean": "average",
+    "row_max": "largest",
+    "row_min": "smallest",
 }
 
 
