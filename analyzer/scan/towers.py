@@ -12,7 +12,6 @@ class TowerNames:
     """A tower is a module built from a sub-config, or one half of an encoder-decoder."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        self._model = model
         by_config = {
             id(value): key.removesuffix("_config").replace("_", " ")
             for key, value in vars(model.config).items()
@@ -30,21 +29,36 @@ class TowerNames:
                     "decoder",
                 ):
                     self._names.setdefault(module, name)
+        self._paths = {
+            path: self._names[module]
+            for path, module in model.named_modules()
+            if path and module in self._names
+        }
 
     def of_call(self, call: Call | None) -> str | None:
-        names = [self._names.get(outer.module) for outer in (call.lineage() if call else ())]
-        return next(filter(None, reversed(names)), None)
+        """The outermost tower that made the call, or else that holds the module called."""
+        if call is None:
+            return None
+        names = [self._names.get(outer.module) for outer in call.lineage()]
+        return next(filter(None, reversed(names)), None) or self._holding(call.path)
+
+    def _holding(self, path: str) -> str | None:
+        return next((n for top, n in self._paths.items() if f"{path}.".startswith(f"{top}.")), None)
 
     def of_module(self, path: str, module: nn.Module) -> str | None:
         """The outermost tower around `module`, or else the first one in it."""
-        steps = path.split(".")
-        around = [self._model.get_submodule(".".join(steps[:n])) for n in range(len(steps))]
-        return next(filter(None, map(self._names.get, [*around, *module.modules()])), None)
+        inner = filter(None, map(self._names.get, module.modules()))
+        return self._holding(path) or next(inner, None)
 
     def outside(self, done: Pass) -> str:
         """The name of a pass's work outside any tower, which is a projector only if it has one."""
-        has_towers = any(map(self.of_call, {node.call for node in done.nodes}))
-        return done.label if has_towers else done.label.removesuffix(" projector")
+        working = {node.call for node in done.nodes if node.origin == Origin.ACTIVATION}
+        towers = {self.of_call(call) for call in working}
+        return (
+            done.label
+            if None in towers and len(towers) > 1
+            else done.label.removesuffix(" projector")
+        )
 
 
 def inputs_by_tower(done: Pass, names: TowerNames) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry import Operation
+from iron_analyze.scan.footprint import activation_bytes, state_bytes
 from iron_analyze.scan.recognise.group import Group, describe, size_in_bytes
 from iron_analyze.scan.recognise.grouping import group_calls
 from iron_analyze.scan.result import Scan, ScanOptions, Tower
@@ -50,6 +51,8 @@ def scan_by_tracing(source: ModelSource, options: ScanOptions, skip_repeats: boo
         operations=_merge(operations),
         parameters=sum(weight.numel() for weight in model.parameters()),
         weight_bytes=weight_bytes,
+        state_bytes=state_bytes(trace.passes),
+        activation_bytes=max(activation_bytes(groups) for _, groups in grouped),
         quantization=storage.quantization.describe() if storage.quantization else None,
         towers=tuple(Tower(name, inputs) for name, inputs in towers.items() if name in used),
         notes=(*trace.notes, *notes),
@@ -62,7 +65,7 @@ def _operations(
     label = names.outside(done)
     for group in groups:
         assert group.call is not None
-        operation = _operation(group)
+        operation = operation_of(group)
         paths = group.call.paths()
         place = {
             "phase": done.phase,
@@ -76,7 +79,7 @@ def _operations(
         yield replace(operation, count=len(paths), **place)  # type: ignore[arg-type]
 
 
-def _operation(group: Group) -> Operation:
+def operation_of(group: Group) -> Operation:
     if group.kind == "identity":
         return Operation("identity", placement="host", remark="changes no value")
     moved = group.bytes

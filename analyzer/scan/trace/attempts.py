@@ -25,6 +25,7 @@ class Run:
     sources: Mapping[Value, str]
     nodes: list[Node]
     output: Any
+    cache: Any
     called: Collection[nn.Module]
     skipped: Collection[nn.Module]
 
@@ -56,9 +57,9 @@ class Caller:
         settings = {"use_cache": use_cache, "logits_to_keep": 1, "return_dict": True}
         settings = {name: value for name, value in settings.items() if name in parameters}
         sources = {
-            item.use.value: part.description
+            item.use.value: part.others.get(name, part.description)
             for part in feed.parts.values()
-            for item in part.arguments.values()
+            for name, item in part.arguments.items()
             if isinstance(item, TracedTensor)
         }
         recorder = self.tracker.recorder
@@ -77,7 +78,10 @@ class Caller:
             raise failure from error
         finally:
             recorder.nodes = []
-        return Run(feed, sources, nodes, output, self.tracker.called, self.tracker.repeats.skipped)
+        tracker = self.tracker
+        return Run(
+            feed, sources, nodes, output, tracker.cache, tracker.called, tracker.repeats.skipped
+        )
 
 
 def _is_idle_draw(node: Node) -> bool:

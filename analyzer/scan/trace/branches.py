@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from types import FrameType
 
+_EXITS = (ast.Return, ast.Continue, ast.Break)
+
 
 def model_frame() -> FrameType | None:
     """The innermost frame that belongs to neither torch nor this package."""
@@ -31,7 +33,7 @@ def _checks(filename: str) -> dict[int, bool]:
     for node in ast.walk(ast.parse("".join(linecache.getlines(filename)))):
         if isinstance(node, ast.Assert):
             outcomes = _outcomes(node.test, True)
-        elif isinstance(node, ast.If) and not node.orelse and all(map(_complains, node.body)):
+        elif isinstance(node, ast.If) and _only_complains(node):
             outcomes = _outcomes(node.test, False)
         else:
             continue
@@ -56,6 +58,8 @@ def _is_plain(term: ast.expr) -> bool:
     return isinstance(term, ast.Compare) and isinstance(term.ops[0], ast.Is | ast.IsNot)
 
 
-def _complains(statement: ast.stmt) -> bool:
-    is_log = ast.unparse(statement).startswith(("logger.", "warnings.warn("))
-    return isinstance(statement, ast.Raise) or (isinstance(statement, ast.Expr) and is_log)
+def _only_complains(check: ast.If) -> bool:
+    if isinstance(check.body[-1], ast.Raise):
+        return len(check.body) == 1 or not any(isinstance(n, _EXITS) for n in ast.walk(check))
+    logs = (ast.unparse(line).startswith(("logger.", "warnings.warn(")) for line in check.body)
+    return not check.orelse and all(logs)

@@ -30,9 +30,12 @@ class Stepper:
     def _keep_encoded(self, *call: Any) -> None:
         self.encoded = call[-1]
 
-    def cache_name(self, prefill: Run) -> str | None:
+    def cache_of(self, prefill: Run) -> dict[str, Any]:
+        """The argument that hands on the cache; empty if the model takes or leaves none."""
         fields = prefill.output if isinstance(prefill.output, Mapping) else {}
-        return next((n for n in _CACHE_NAMES if n in self.parameters and n in fields), None)
+        names = [name for name in _CACHE_NAMES if name in self.parameters]
+        returned = {name: fields[name] for name in names if name in fields}
+        return returned or {name: prefill.cache for name in names[:1] if prefill.cache is not None}
 
     def step(self, prefill: Run, context: Context, prefill_of: Callable[[int], Run]) -> Run:
         """`prefill_of` runs the prefill again at any length, as a failed step spoils a cache."""
@@ -51,9 +54,7 @@ class Stepper:
         return self._after(prefill_of(length), context, length, position_ids=positions)
 
     def _after(self, prefill: Run, context: Context, length: int, **more: Any) -> Run:
-        name = self.cache_name(prefill)
-        assert name is not None
-        more[name] = prefill.output[name]
+        more |= self.cache_of(prefill)
         count = length + 1 if self.model.config.model_type in STEP_REPEATS_PROMPT else 1
         argument = "input_ids"
         if self.encoded is not None:

@@ -50,9 +50,9 @@ class Value:
     layout: Layout
     dtype: torch.dtype
     origin: Origin
-    node: "Node | None" = None
+    node: "Node | None" = field(default=None, repr=False)
     marks: Mark = Mark.NONE
-    users: list["Node"] = field(default_factory=list)
+    users: list["Node"] = field(default_factory=list, repr=False)
     #: The path of a parameter or a stored buffer.
     name: str = ""
     #: The storage's elements, once they are given or have been worked out.
@@ -84,7 +84,7 @@ class Use(NamedTuple):
 class Call:
     """One call of a module."""
 
-    module: torch.nn.Module
+    module: torch.nn.Module = field(repr=False)
     path: str
     parent: "Call | None"
     #: Paths of sibling blocks that were skipped because they would have made the same calls.

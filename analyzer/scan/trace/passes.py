@@ -147,7 +147,8 @@ class Runner:
             label = modalities[0] if len(modalities) == 1 else "head"
             self._keep(prefill_of(trace.seq_len, use_cache=False), label)
             return
-        label = "decoder" if model.config.is_encoder_decoder else "text"
+        label = "text" if "text" in modalities else "head"
+        label = "decoder" if model.config.is_encoder_decoder else label
         try:
             prefill = prefill_of(trace.seq_len)
         except TraceError as error:
@@ -156,13 +157,31 @@ class Runner:
             trace.untraced.append(Untraced("", model, cause, "decode", label))
             return
         self._keep(prefill, label)
-        if self.stepper.cache_name(prefill) is None:
-            trace.notes.append("Its forward pass returns no cache, so no decode step is listed.")
-            return
         try:
-            self._keep(self.stepper.step(prefill, self._sized(), prefill_of), label, "decode")
+            step: Run | None
+            if self.stepper.cache_of(prefill):
+                step = self.stepper.step(prefill, self._sized(), prefill_of)
+            else:
+                step = self._step_of_language_model()
         except TraceError as error:
             trace.untraced.append(Untraced("", model, str(error), "decode", label))
+            return
+        if step is None:
+            trace.notes.append("Its forward pass takes no cache, so no decode step is listed.")
+        else:
+            self._keep(step, label, "decode")
+
+    def _step_of_language_model(self) -> Run | None:
+        """Some models only prepare the prompt, and leave generating to a whole model within."""
+        inner = getattr(self.model, "language_model", None)
+        if not (isinstance(inner, PreTrainedModel) and inner.can_generate()):
+            return None
+        stepper = Stepper(inner, self.caller)
+
+        def prefill_of(length: int) -> Run:
+            return self.caller.first_that_runs(inner, ["text"], self._sized(length), use_cache=True)
+
+        return stepper.step(prefill_of(self.trace.seq_len), self._sized(), prefill_of)
 
     def _tower(self, methods: list[Callable[..., Any]], modality: str) -> None:
         for method in methods:
@@ -177,8 +196,8 @@ class Runner:
         self._keep(run, f"{modality} projector")
         if self.model.can_generate():
             self.trace.notes.append(
-                "Each tower was traced on its own. The tokens that it yields count among those "
-                "of the text."
+                "Each tower was traced on its own: merging its output into the text is not listed, "
+                "and its tokens count among the text's."
             )
 
     def _remaining_towers(self) -> dict[nn.Module, str]:

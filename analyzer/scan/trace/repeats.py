@@ -6,7 +6,6 @@ submodules and their settings, its arguments, and its share of the cache.
 
 import copy
 import functools
-import sys
 import types
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
@@ -16,48 +15,25 @@ import torch
 from torch import nn
 from transformers import Cache, PreTrainedConfig
 
+from iron_analyze.scan.trace.block_index import INDEX_NAMES, holders_in, watched
 from iron_analyze.scan.trace.graph import Call, Node, Origin, Use, Value
 from iron_analyze.scan.trace.recorder import Recorder
 from iron_analyze.scan.trace.tensor import Storage, TracedTensor
+from iron_analyze.scan.trace.values import as_array
 
-#: transformers' names for a block's position in its stack.
-_INDEX_NAMES = ("layer_idx", "layer_id", "layer_index")
 _NOT_SETTINGS = frozenset(vars(nn.Module())) | {"forward", "_kernel_funcs"}
 _RECIPE_DEPTH = 10
 _PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device, slice)
 
 
-class _WatchedIndex(int):
-    """A block's position, which notices when the model computes with it."""
-
-    consulted = False
-
-
-def _watch(method: str) -> Callable[..., Any]:
-    def watched(index: _WatchedIndex, *others: Any) -> Any:
-        # The cache only uses it to find the block's own entry.
-        if sys._getframe(1).f_globals.get("__name__") != "transformers.cache_utils":
-            index.consulted = True
-        return getattr(int, method)(index, *others)
-
-    return watched
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod", "and"):
-    for _method in (f"__{_name}__", f"__r{_name}__"):
-        setattr(_WatchedIndex, _method, _watch(_method))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "hash", "bool", "int", "float", "neg", "format"):
-    setattr(_WatchedIndex, f"__{_name}__", _watch(f"__{_name}__"))
-
-
 @dataclass
 class _Original:
-    """A block that ran and had no effect but its result and its own entry in the cache."""
+    """A block that ran and had no effect but its result and its own entries in the cache."""
 
     call: Call
     inputs: list[TracedTensor]
     result: Any
-    cache_entry: Any
+    cache_entries: list[Any]
 
 
 class RepeatedBlocks:
@@ -74,35 +50,24 @@ class RepeatedBlocks:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        holders = [
-            (module, name)
-            for module in call.module.modules()
-            for name in _INDEX_NAMES
-            if isinstance(vars(module).get(name), int)
-        ]
-        indices = {int.__index__(vars(module)[name]) for module, name in holders}
-        index = indices.pop() if len(indices) == 1 else None
-        if indices:
-            return forward(*args, **kwargs)
-        before = _View(index, stack_size)
+        holders = holders_in(call.module)
+        offset = next((n for k, n in kwargs.items() if k.endswith("_offset") and type(n) is int), 0)
+        indices = sorted({value for _, _, value in holders})
+        before = _View(indices, offset, stack_size)
         arguments = before.describe((args, kwargs))
-        key = (call.parent, before.block(call.module), arguments, before.own_entry())
+        ranks = tuple(indices.index(value) for _, _, value in holders)
+        settings = before.block(call.module)
+        key = (call.parent, settings, ranks, arguments, before.own_entries())
         if (original := self._originals.get(key)) is not None:
             return self._repeat(original, call, before)
 
         others = before.other_entries()
-        watched = _WatchedIndex(index or 0)
-        for module, name in holders:
-            vars(module)[name] = watched
-        try:
+        with watched(holders, offset) as watch:
             result = forward(*args, **kwargs)
-        finally:
-            for module, name in holders:
-                vars(module)[name] = index
-        after = _View(index, stack_size)
+        after = _View(indices, offset, stack_size)
         unchanged = after.describe((args, kwargs)) == arguments and after.other_entries() == others
-        if unchanged and not watched.consulted:
-            self._originals[key] = _Original(call, before.tensors, result, after.entry())
+        if unchanged and not watch.consulted and after.block(call.module) == settings:
+            self._originals[key] = _Original(call, before.tensors, result, after.entries())
         return result
 
     def _repeat(self, original: _Original, call: Call, view: "_View") -> Any:
@@ -113,21 +78,21 @@ class RepeatedBlocks:
         passed_through = {
             id(old): new for old, new in zip(original.inputs, view.tensors, strict=True)
         }
-        if view.cache is not None and original.cache_entry is not None:
-            view.cache.layers[view.index] = _renew(original.cache_entry, node, {})
+        for slot, entry in zip(view.slots(), original.cache_entries, strict=True):
+            view.cache.layers[slot] = _renew(entry, node, {})
         return _renew(original.result, node, passed_through)
 
 
 class _View:
-    """Describes what a block at `index` can see, in a form that can be compared."""
+    """Describes what a block at `indices` can see, in a form that can be compared."""
 
-    def __init__(self, index: int | None, stack_size: int) -> None:
-        self.index, self.stack_size = index, stack_size
+    def __init__(self, indices: list[int], offset: int, stack_size: int) -> None:
+        self.indices, self.offset, self.stack_size = indices, offset, stack_size
         self.tensors: list[TracedTensor] = []
         self.cache: Any = None
 
     def block(self, block: nn.Module) -> Hashable:
-        inside = _View(self.index, self.stack_size)
+        inside = _View(self.indices, self.offset, self.stack_size)
         configs = {}
         parts = []
         for path, module in block.named_modules():
@@ -136,7 +101,7 @@ class _View:
                 if isinstance(vars(module)[name], PreTrainedConfig):
                     configs[id(vars(module)[name])] = vars(module)[name]
             state = {name: vars(module)[name] for name in sorted(settings)}
-            for name in _INDEX_NAMES:
+            for name in INDEX_NAMES:
                 state.pop(name, None)
             stored = {**module._parameters, **module._buffers}
             parts.append((path, type(module), inside.describe((state, stored))))
@@ -179,31 +144,37 @@ class _View:
                 tuple(self._recipe(i, depth) for i in item) if type(item) is tuple else repr(item)
             )
         node = item.node
+        if node is None and item.value.data is not None and item.value.layout.size == 1:
+            return (item.layout, item.value.dtype, as_array(item.value.data).item())
         if node is None or node.call is not None or not depth:
             return item
         made_from = self._recipe((node.args, tuple(node.kwargs.values())), depth - 1)
         return (node.function, node.outputs.index(item.value), item.layout, made_from)
 
-    def entry(self) -> Any:
-        if self.cache is None or self.index is None or self.index >= len(self.cache.layers):
-            return None
-        return self.cache.layers[self.index]
+    def slots(self) -> list[int]:
+        """Where the block's own entries are in the cache."""
+        count = len(self.cache.layers) if self.cache is not None else 0
+        return [index + self.offset for index in self.indices if index + self.offset < count]
 
-    def own_entry(self) -> Hashable:
-        return _state(self.entry())
+    def entries(self) -> list[Any]:
+        return [self.cache.layers[slot] for slot in self.slots()]
+
+    def own_entries(self) -> Hashable:
+        return _state(self.entries())
 
     def other_entries(self) -> Hashable:
-        layers = self.cache.layers if self.cache is not None else []
-        own = self.entry()
-        return tuple(_state(layer, exact=True) for layer in layers if layer is not own)
+        layers, own = self.cache.layers if self.cache is not None else [], self.slots()
+        return tuple(_state(layer, exact=True) for n, layer in enumerate(layers) if n not in own)
 
     def _own_item(self, items: list[Any] | tuple[Any, ...]) -> Hashable:
         """Indexing a list cannot be watched, so its item for this block is part of the view."""
-        if self.index is None or len(items) < self.stack_size or self.index >= len(items):
-            return None
-        own = items[self.index]
         # A list of layer numbers is searched, which is watched, and not indexed.
-        return None if all(type(n) is int and n == i for i, n in enumerate(items)) else _state(own)
+        if len(items) < self.stack_size or all(
+            type(n) is int and n == i for i, n in enumerate(items)
+        ):
+            return None
+        places = {index + shift for index in self.indices for shift in (0, self.offset)}
+        return _state([items[place] for place in sorted(places) if place < len(items)])
 
 
 def _state(item: Any, exact: bool = False) -> Hashable:

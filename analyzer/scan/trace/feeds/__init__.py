@@ -72,4 +72,4 @@ def _combinations(modalities: Collection[str], context: Context) -> Iterator[dic
 
 def _taken(part: Part, context: Context) -> Part:
     arguments = {name: item for name, item in part.arguments.items() if context.takes(name)}
-    return Part(part.description, arguments)
+    return replace(part, arguments=arguments)

@@ -15,6 +15,7 @@ DEFAULT_SECONDS = 10
 DEFAULT_SAMPLING_RATE = 16_000
 #: Spectrogram frames per second, with the usual step of 10 ms.
 _FRAME_RATE = 100
+_USUAL_BINS = 80
 _WIDTH_NAMES = (
     *("feature_projection_input_dim", "input_feat_size", "input_feat_per_channel", "input_dim"),
     *("num_mel_bins", "n_mel_bins", "n_mels", "feature_size", "input_size"),
@@ -66,7 +67,9 @@ def _spectrograms(context: Context, name: str, seconds: float) -> Iterator[dict[
     batch, stated = context.batch, context.processor("audio")
     rate = stated.get("sampling_rate", DEFAULT_SAMPLING_RATE)
     hop = stated.get("hop_length") or stated.get("audio_samples_per_token") or rate / _FRAME_RATE
-    bins = next(filter(None, map(stated.get, ("num_mel_bins", "n_mels", "feature_size"))), 80)
+    # A feature size of 1 is that of a waveform.
+    sizes = (stated.get(key) or 1 for key in ("num_mel_bins", "n_mels", "feature_size"))
+    bins = next((size for size in sizes if size > 1), _USUAL_BINS)
     stacking = stated.get("num_frames_lfr") or stated.get("frame_stacking") or 1
     width = context.setting("audio", *_WIDTH_NAMES, default=bins)
     # Each entry is a width, and how many steps one frame of that width advances.

@@ -26,6 +26,8 @@ class Part:
 
     description: str
     arguments: Mapping[str, Any]
+    #: The words for those arguments that `description` does not cover.
+    others: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -206,6 +206,15 @@ def _whole_images(context: Context) -> Iterator[Part]:
             )
 
 
+def _high_resolution(context: Context) -> Iterator[Part]:
+    """DeepSeek-VL: the same image at a second size, for a second tower."""
+    height, width = as_size(context.setting("high_res", "image_size")) or (0, 0)
+    large = {"high_res_pixel_values": signal(context.batch, _channels(context), height, width)}
+    words = dict.fromkeys(large, f"the image at {height}x{width}")
+    for part in _whole_images(context):
+        yield Part(part.description, {**part.arguments, **large}, words)
+
+
 def _beside(context: Context, height: int, width: int) -> dict[str, Any]:
     """What models take along with whole images."""
     batch = context.batch
@@ -214,8 +223,6 @@ def _beside(context: Context, height: int, width: int) -> dict[str, Any]:
         arguments["interpolate_pos_encoding"] = True
     for name in ("prompt_pixel_values", "prompt_masks"):
         arguments[name] = signal(batch, _channels(context), height, width)
-    if size := as_size(context.setting("high_res", "image_size")):
-        arguments["high_res_pixel_values"] = signal(batch, _channels(context), *size)
     if context.takes("input_points"):
         arguments |= {"input_points": signal(batch, 1, 1, 2), "input_labels": ones(batch, 1, 1)}
         side = context.setting("prompt", "image_embedding_size") or height // _patch(context)
@@ -253,6 +260,7 @@ _LAYOUTS: tuple[tuple[tuple[str, ...], Callable[[Context], Iterator[Part]]], ...
     (("target_sizes",), _patch_strip),
     (("aspect_ratio_ids",), _padded_tiles),
     (("image_sizes",), _best_tiles),
+    (("high_res_pixel_values",), _high_resolution),
     (("image_pixel_values",), _masked_tiles),
     (("pixel_values",), _whole_images),
     (("pixel_values",), _patch_blocks),

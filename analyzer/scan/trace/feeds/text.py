@@ -39,8 +39,9 @@ def parts(context: Context) -> Iterator[Part]:
         # It is a bound on a slice, so the prompt's length stands for all that there are.
         arguments["audio_embed_sizes"] = torch.full((context.batch,), length)
     description = f"{length:,} tokens"
-    yield Part(description, arguments)
-    yield Part(description, {**arguments, "attention_mask": ones(context.batch, length)})
+    others = {"qformer_input_ids": f"an instruction of {_INSTRUCTION_LENGTH} tokens"}
+    yield Part(description, arguments, others)
+    yield Part(description, {**arguments, "attention_mask": ones(context.batch, length)}, others)
     # Models of speech may take a codec's codes along with each token, or in place of it.
     if channels := context.setting("decoder", "num_channels"):
         codes = ids((context.batch, length, channels))
