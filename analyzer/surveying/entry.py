@@ -1,6 +1,5 @@
 """What a survey keeps of one model's report."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -32,7 +31,9 @@ class Entry:
     unknown_calls: int = 0
     #: What its operations compute, leaving sizes aside.
     traits: list[str] = field(default_factory=list)
-    #: The name of the most similar other model that is supported.
+    #: The names of the modules that do its work, such as `q_norm`.
+    layers: list[str] = field(default_factory=list)
+    #: The name of the most similar other model that is supported, if any is close.
     similar: str | None = None
 
     @classmethod
@@ -59,16 +60,15 @@ class Entry:
             calls=sum(finding.count for finding in work),
             unknown_calls=sum(finding.count for finding in work if finding.status == "unknown"),
             traits=sorted({trait for finding in work for trait in _traits(finding)}),
+            layers=sorted({finding.path.rpartition(".")[2] for finding in work}),
         )
 
-    def likeness(self, other: "Entry") -> tuple[float, float]:
-        """The share of traits in common, and then the closeness in size. Higher is more alike."""
-        mine, theirs = set(self.traits), set(other.traits)
-        apart = abs(math.log((self.parameters or 1) / (other.parameters or 1)))
-        return len(mine & theirs) / max(len(mine | theirs), 1), -apart
+    @property
+    def is_fully_known(self) -> bool:
+        return self.scan == "trace" and not self.unknown_calls
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "traits"}
+        return {k: value for k, value in vars(self).items() if k not in ("traits", "layers")}
 
 
 def _traits(finding: Finding) -> list[str]:
@@ -76,7 +76,6 @@ def _traits(finding: Finding) -> list[str]:
     flags = [*KINDS[finding.kind].features, "causal", "cross"] if finding.kind in KINDS else []
     traits = [
         finding.kind,
-        finding.phase,
         *(f"{finding.kind} {f}" for f in flags if attributes.get(f)),
     ]
     return [*traits, abstract_formula(attributes["formula"])] if "formula" in attributes else traits

@@ -25,7 +25,8 @@ class Pool:
         self._lock = threading.Lock()
         self._closed = False
 
-    def run(self, job: Any) -> Any:
+    def run(self, job: Any, retire: bool = False) -> Any:
+        """With `retire`, the process takes no job after this one."""
         process = self._take()
         assert process.stdin is not None and process.stdout is not None
         late = threading.Event()
@@ -47,6 +48,8 @@ class Pool:
             raise WorkerLostError(f"its process ended with status {process.returncode}") from error
         finally:
             timer.cancel()
+            if retire:
+                _stop(process)
 
     def close(self) -> None:
         with self._lock:

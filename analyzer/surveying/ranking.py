@@ -7,6 +7,7 @@ from typing import Any
 
 from iron_analyze.report.report import SCHEMA
 from iron_analyze.surveying.entry import Entry
+from iron_analyze.surveying.similarity import most_similar
 
 _LARGEST_SET = 3
 
@@ -51,7 +52,7 @@ class Survey:
 
 
 def rank(entries: Sequence[Entry], device: str, transformers: str) -> Survey:
-    needs = [frozenset(e.missing) for e in entries if e.missing and not e.unknown_calls]
+    needs = [frozenset(e.missing) for e in entries if e.missing and e.is_fully_known]
 
     def unlocked(kinds: frozenset[str]) -> int:
         return sum(need <= kinds for need in needs)
@@ -81,9 +82,4 @@ def rank(entries: Sequence[Entry], device: str, transformers: str) -> Survey:
 
 def _with_similar(entries: Sequence[Entry]) -> list[Entry]:
     supported = [entry for entry in entries if entry.verdict == "supported"]
-    result = []
-    for entry in entries:
-        others = [other for other in supported if other is not entry and entry.traits]
-        nearest = max(others, key=entry.likeness, default=None)
-        result.append(replace(entry, similar=nearest.name if nearest else None))
-    return result
+    return [replace(entry, similar=most_similar(entry, supported)) for entry in entries]

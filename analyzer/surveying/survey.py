@@ -1,9 +1,10 @@
 """`survey`: the library function behind the command of that name."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from iron_analyze import store
 from iron_analyze.checking import (
@@ -19,15 +20,14 @@ from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.inputs.shipped import model_class_name, model_types, transformers_version
 from iron_analyze.registry import Kernel
-from iron_analyze.report.report import build_report
 from iron_analyze.scan.cache_key import scan_key
 from iron_analyze.scan.result import ScanOptions
-from iron_analyze.scan.scanning import cached_scan
 from iron_analyze.surveying.entry import Entry
+from iron_analyze.surveying.job import Job
 from iron_analyze.surveying.pool import Pool, WorkerLostError
 from iron_analyze.surveying.ranking import Survey, rank
 
-#: Each worker holds its own torch and transformers, at about 1 GB.
+#: Each worker holds its own torch and transformers, at up to 1 GB.
 _DEFAULT_MOST_JOBS = 4
 _MODEL_TABLES = ("MODEL_MAPPING_NAMES", "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES")
 
@@ -72,7 +72,7 @@ def survey(
     wanted = _every_type() if models is None else as_list(models)
     registry_key = store.digest(repr(available))
     surveyor = _Surveyor(options, available, registry_key, device, cache, Pool(timeout))
-    threads = ThreadPoolExecutor(jobs or min(os.cpu_count() or 1, _DEFAULT_MOST_JOBS))
+    threads = ThreadPoolExecutor(jobs or min(_cores(), _DEFAULT_MOST_JOBS))
     try:
         futures = [threads.submit(surveyor.entry, model) for model in wanted]
         for done, _ in enumerate(as_completed(futures), 1):
@@ -82,6 +82,11 @@ def survey(
         threads.shutdown(wait=False, cancel_futures=True)
         surveyor.pool.close()
     return rank([future.result() for future in futures], device, transformers_version())
+
+
+def _cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _every_type() -> list[ModelSource]:
@@ -112,19 +117,14 @@ class _Surveyor:
         kept = store.entry("surveys", key)
         if self.use_cache and (fields := store.load(kept)) is not None:
             return Entry(**fields)
-        entry = Entry(source.name, str(source.config.get("model_type")))
+        job = Job(source, self.options, self.kernels, self.device, self.use_cache)
         try:
-            entry = self._checked(source, entry)
+            # Custom code may leave changes behind that would affect the next model.
+            runs_custom_code = self.options.trust_remote_code and bool(source.custom_code)
+            entry: Entry = self.pool.run(job, retire=runs_custom_code)
         except WorkerLostError as error:
             # Not kept: a busy machine, or an interruption, may be the only cause.
-            return replace(entry, error=str(error))
+            return job.failed(str(error))
         if self.use_cache:
             store.save(kept, vars(entry))
         return entry
-
-    def _checked(self, source: ModelSource, blank: Entry) -> Entry:
-        scan = cached_scan(source, self.options) if self.use_cache else None
-        answer = scan or self.pool.run((source, self.options, self.use_cache))
-        if isinstance(answer, IronAnalyzeError):
-            return replace(blank, error=answer.message)
-        return Entry.of(build_report(source, answer, self.kernels, self.device))

@@ -1,4 +1,4 @@
-"""The process that scans models for a survey: a job in and an answer out, each one pickle."""
+"""The process that checks models for a survey: a job in and an answer out, each one pickle."""
 
 import gc
 import os
@@ -6,10 +6,7 @@ import pickle
 import signal
 import sys
 
-from iron_analyze.errors import IronAnalyzeError
-from iron_analyze.inputs.model_source import ModelSource
-from iron_analyze.scan.result import Scan, ScanOptions
-from iron_analyze.scan.scanning import scan
+from iron_analyze.surveying.job import Job
 
 
 def main() -> None:
@@ -19,19 +16,13 @@ def main() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     gc.disable()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        pickle.dump(_answer(*pickle.load(sys.stdin.buffer)), answers)
+        job: Job = pickle.load(sys.stdin.buffer)
+        pickle.dump(job.run(), answers)
         answers.flush()
         # What survives a scan is imported code, which later collections need not look at.
         gc.collect()
         gc.freeze()
     os._exit(0)
-
-
-def _answer(source: ModelSource, options: ScanOptions, use_cache: bool) -> Scan | IronAnalyzeError:
-    try:
-        return scan(source, options, use_cache)
-    except IronAnalyzeError as error:
-        return error
 
 
 if __name__ == "__main__":
