@@ -26,6 +26,7 @@ def check(
     trust_remote_code: options.TrustRemoteCode = False,
     no_cache: options.NoCache = False,
     as_json: options.Json = False,
+    html: options.Html = None,
     everything: options.Everything = False,
 ) -> None:
     """Tell which operations of a model have NPU kernels.
@@ -65,6 +66,10 @@ def check(
         reports.append(report)
     if len(reports) > 1 and not as_json:
         print_comparison(output.page(), reports)
+    if html and reports:
+        from iron_analyze.pages import pages
+
+        pages.save(pages.reports_page(reports), html)
     if errors:
         raise typer.Exit(output.COULD_NOT_RUN)
     if any(report.verdict != "supported" for report in reports):

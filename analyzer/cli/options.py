@@ -1,5 +1,6 @@
 """The options that shape an analysis, which mean the same in every command."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -7,6 +8,13 @@ from typer import Option
 Device = Annotated[
     str,
     Option(metavar="npu1|npu2", help="npu1 is Phoenix and Hawk Point; npu2 is Strix and Krackan."),
+]
+AttachedDevice = Annotated[
+    str | None,
+    Option("--device", metavar="npu1|npu2", help="Default: npu2, or the attached NPU on hardware."),
+]
+Hardware = Annotated[
+    bool, Option("--hardware", help="Run on an NPU, through an installed mlir-aie.")
 ]
 SeqLen = Annotated[
     int | None,
@@ -38,4 +46,5 @@ TrustRemoteCode = Annotated[
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Scan again, and keep nothing.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write one self-contained page.")]
 Everything = Annotated[bool, Option("--all", help="Leave nothing out to save space.")]

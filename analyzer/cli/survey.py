@@ -27,6 +27,7 @@ def survey(
     ] = None,
     timeout: Annotated[float, typer.Option(metavar="S", help="Seconds allowed per model.")] = 120,
     as_json: options.Json = False,
+    html: options.Html = None,
     everything: options.Everything = False,
 ) -> None:
     """Rank missing kernels by the models that they hold back.
@@ -55,6 +56,10 @@ def survey(
         output.print_json(result.to_dict())
     else:
         print_survey(output.page(), result, everything)
+    if html:
+        from iron_analyze.pages import pages
+
+        pages.save(pages.survey_page(result), html)
     if all(model.scan is None for model in result.models):
         raise iron_analyze.IronAnalyzeError(
             f"no model could be checked: {result.models[0].error}",

@@ -8,7 +8,7 @@ from iron_analyze.emulator.timing import Workload
 from iron_analyze.registry import Operation
 
 #: Per core and cycle, from the cycles that mlir-aie publishes for its 64x32x64 bf16 tile.
-_MATRIX_MACS = {"npu1": 64 * 32 * 64 / 1881, "npu2": 64 * 32 * 64 / 5713}
+MATRIX_MACS = {"npu1": 64 * 32 * 64 / 1881, "npu2": 64 * 32 * 64 / 5713}
 #: From upstream's one timed attention, on npu2, where the softmax sets the pace.
 _ATTENTION_MACS = 6.3
 #: From its published 788 cycles for a 32x256 matrix times a vector.
@@ -29,7 +29,7 @@ def workload(operation: Operation, npu: Npu) -> Workload:
     sizes, moved = operation.attributes, operation.bytes
     flops = useful_flops(operation)
     if operation.kind in _PRODUCTS and not _is_matrix_times_vector(operation):
-        cycles = flops / 2 / _MATRIX_MACS[npu.name]
+        cycles = flops / 2 / MATRIX_MACS[npu.name]
         moved += _reread_bytes(sizes, npu) if "in_features" in sizes else 0
     elif operation.kind == "attention" and sizes["queries"] > _FEW_ROWS:
         cycles = flops / 2 / _ATTENTION_MACS

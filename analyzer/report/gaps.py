@@ -10,6 +10,7 @@ from iron_analyze.estimating.times import on_npu, two_digits
 from iron_analyze.registry import Status
 from iron_analyze.registry.formula import DEFINITIONS, parse
 from iron_analyze.report.findings import Finding, Share, shares
+from iron_analyze.scaffolding.rowwise.support import closes_unaided
 
 #: Most serious first. Padded and composed operations do run, at an extra cost.
 _RANKS: Mapping[Status, int] = {"missing": 0, "unknown": 1, "composed": 2, "padded": 3}
@@ -63,7 +64,7 @@ def find_gaps(findings: Sequence[Finding], target: str, device: str) -> tuple[Ga
         name = _name(heaviest)
         taken[name] += 1
         name += f"-{taken[name]}" if taken[name] > 1 else ""
-        closable = status != "unknown" and False
+        closable = status != "unknown" and all(map(closes_unaided, members))
         gaps.append(
             Gap(
                 name,

@@ -74,6 +74,12 @@ class Report:
             "notes": list(self.notes),
         }
 
+    def to_html(self) -> str:
+        """The page that `check --html` writes."""
+        from iron_analyze.pages.pages import reports_page
+
+        return reports_page([self])
+
 
 def build_report(
     source: ModelSource,

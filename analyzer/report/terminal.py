@@ -1,6 +1,5 @@
 """A report as the terminal shows it: the verdict, the operations, then the gaps."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from iron_analyze.report import wording
@@ -61,38 +60,19 @@ def _gap_label(gap: Gap) -> str:
 
 def _print_verdict(page: Page, report: Report) -> None:
     model = report.model
-    counts = [
-        wording.plural(count, f"{status} {noun}")
-        for status, noun in (("missing", "kernel"), ("unknown", "part"))
-        if report.scan == "trace" and (count := sum(gap.status == status for gap in report.gaps))
-    ]
-    if report.verdict == "supported":
-        costly = Counter(gap.status for gap in report.gaps)
-        counts = [f"{count} {status}" for status, count in costly.items()]
-    summary = f" ({', '.join(counts)})" if counts else ""
     verdict = (report.verdict, f"bold {STYLES[report.verdict]}")
     page.line((model.name, "bold"))
-    page.line("Verdict: ", verdict, f" on {report.device}{summary}")
+    page.line("Verdict: ", verdict, f" on {report.device}{wording.gap_counts(report)}")
     for phase, share in report.npu_share.items():
         flops, moved = wording.percent(share.flops), wording.percent(share.bytes)
         line = f"the NPU can take {flops} of FLOPs and {moved} of bytes"
         partial = any(finding.kind == "untraced" for finding in report.operations)
         page.line(f"{phase.capitalize() + ':':9}{line}{' that were traced' * partial}")
     if report.unproven_kernels:
-        kernels = ", ".join(f"{name} ({how})" for name, how in report.unproven_kernels.items())
-        page.paragraph(
-            f"it rests on kernels not known to have run on an NPU: {kernels}", "Caution: "
-        )
+        page.paragraph(wording.caution(report), "Caution: ")
     if report.upstream_verdict:
         page.line(f"With upstream's kernels alone: {report.upstream_verdict}")
-    facts = [model.architecture]
-    if model.parameters is not None and model.weight_bytes is not None:
-        facts += [
-            f"{wording.quantity(model.parameters)} parameters",
-            f"{wording.size(model.weight_bytes)} stored",
-        ]
-    facts += filter(None, [model.quantization])
-    page.paragraph(", ".join(facts), "Model:   ")
+    page.paragraph(wording.facts(model), "Model:   ")
     if report.scan == "source":
         page.paragraph(f"read from source only, because {report.failure}", "Scan:    ")
     elif len(report.towers) == 1:
@@ -167,28 +147,11 @@ def _print_gaps(page: Page, report: Report, everything: bool) -> None:
     shown = len(gaps) if everything else max(serious + 1, _GAPS_LISTED)
     for number, gap in enumerate(gaps[:shown], 1):
         status = (gap.status, STYLES[gap.status])
-        page.line(f"{number}. ", (gap.id, "bold"), ": ", status, _weight(gap))
-        others = len({operation.path for operation in gap.operations}) - 1
-        place = f"{gap.layer} at {gap.path or 'the top'}" + (
-            f" and {others} more" if others else ""
-        )
-        page.paragraph(place, "   where: ")
+        page.line(f"{number}. ", (gap.id, "bold"), ": ", status, wording.weight(gap))
+        page.paragraph(wording.place(gap), "   where: ")
         page.paragraph(gap.reason, "   why:   ")
         page.paragraph(gap.workaround, "   way:   ")
         page.line(f"   next:  {gap.command}")
     if rest := gaps[shown:]:
         names = ", ".join(gap.id for gap in rest)
         page.paragraph(f"Also composed or padded: {names}. Pass --all to see them.")
-
-
-def _weight(gap: Gap) -> str:
-    """Prefill is bound by arithmetic and decode by memory; the larger share is given."""
-    prefill, decode = gap.shares.get("prefill"), gap.shares.get("decode")
-    measures = [(prefill.flops if prefill else 0, "prefill FLOPs")]
-    if decode and decode.bytes:
-        measures.append((decode.bytes, "decode bytes"))
-    elif prefill:
-        measures.append((prefill.bytes, "prefill bytes"))
-    part, words = max(measures)
-    share = f", {wording.percent(part)} of {words}" if part else ""
-    return share + (f", saves {wording.modelled_time(gap.saves_s)}" if gap.saves_s else "")

@@ -1,13 +1,16 @@
-"""Short phrases for operations and quantities."""
+"""Short phrases for reports, operations and quantities."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from iron_analyze.estimating.estimate import Estimate
 from iron_analyze.estimating.times import two_digits
-from iron_analyze.registry import Operation
+from iron_analyze.registry import Operation, Status
 from iron_analyze.registry.kernel import show
 from iron_analyze.registry.kinds import KINDS
+from iron_analyze.report.gaps import Gap
+from iron_analyze.report.report import Model, Report
 
 Attributes = Mapping[str, Any]
 
@@ -71,6 +74,49 @@ def modelled_time(seconds: float) -> str:
 
 def modelled_size(count: int) -> str:
     return size(int(two_digits(count)))
+
+
+def gap_counts(report: Report) -> str:
+    """What follows the verdict, in brackets."""
+    counts = Counter(gap.status for gap in report.gaps if report.scan == "trace")
+    phrases = [f"{count} {status}" for status, count in counts.items()]
+    if report.verdict != "supported":
+        nouns: dict[Status, str] = {"missing": "missing kernel", "unknown": "unknown part"}
+        phrases = [plural(counts[s], noun) for s, noun in nouns.items() if counts[s]]
+    return f" ({', '.join(phrases)})" if phrases else ""
+
+
+def caution(report: Report) -> str:
+    by_evidence: dict[str, list[str]] = {}
+    for kernel, evidence in report.unproven_kernels.items():
+        by_evidence.setdefault(evidence, []).append(kernel)
+    lists = (f"{', '.join(kernels)} ({evidence})" for evidence, kernels in by_evidence.items())
+    return f"it rests on kernels not known to have run on an NPU: {'; '.join(lists)}"
+
+
+def facts(model: Model) -> str:
+    sizes = []
+    if model.parameters is not None and model.weight_bytes is not None:
+        sizes = [f"{quantity(model.parameters)} parameters", f"{size(model.weight_bytes)} stored"]
+    return ", ".join([model.architecture, *sizes, *filter(None, [model.quantization])])
+
+
+def place(gap: Gap) -> str:
+    others = len({operation.path for operation in gap.operations}) - 1
+    return f"{gap.layer} at {gap.path or 'the top'}" + (f" and {others} more" if others else "")
+
+
+def weight(gap: Gap) -> str:
+    """Prefill is bound by arithmetic and decode by memory; the larger share is given."""
+    prefill, decode = gap.shares.get("prefill"), gap.shares.get("decode")
+    measures = [(prefill.flops if prefill else 0, "prefill FLOPs")]
+    if decode and decode.bytes:
+        measures.append((decode.bytes, "decode bytes"))
+    elif prefill:
+        measures.append((prefill.bytes, "prefill bytes"))
+    part, words = max(measures)
+    share = f", {percent(part)} of {words}" if part else ""
+    return share + (f", saves {modelled_time(gap.saves_s)}" if gap.saves_s else "")
 
 
 def speeds(estimate: Estimate) -> list[str]:

@@ -1,0 +1,1 @@
+"""Reports and surveys as single HTML pages that work offline."""
