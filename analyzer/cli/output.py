@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from iron_analyze.errors import IronAnalyzeError
@@ -35,6 +35,21 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def streamed_text() -> Iterator[tuple[Callable[[str], None], Callable[[int, int], None]]]:
+    """Gives functions to print text and to show progress. The bar goes once there is text."""
+    from iron_analyze.report.console import plain
+
+    with ExitStack() as bar:
+        advance = bar.enter_context(progress_bar("Operations"))
+
+        def write(text: str) -> None:
+            bar.close()
+            print("\n".join(map(plain, text.split("\n"))), end="", flush=True)
+
+        yield write, advance
 
 
 def print_json(data: Any) -> None:

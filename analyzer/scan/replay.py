@@ -16,9 +16,12 @@ class Replay:
         self.storages = dict(storages or {})
 
     def get(self, use: Use) -> torch.Tensor:
-        if use.value not in self.storages:
-            self._work_out(use.value)
-        return self.storages[use.value].as_strided(*self.resize(use.layout))
+        return self.storage(use.value).as_strided(*self.resize(use.layout))
+
+    def storage(self, value: Value) -> torch.Tensor:
+        if value not in self.storages:
+            self._work_out(value)
+        return self.storages[value]
 
     def put(self, value: Value, tensor: torch.Tensor) -> None:
         """`tensor` has the value's elements in row-major order, in any shape."""
@@ -34,7 +37,8 @@ class Replay:
     def leaf(self, value: Value) -> torch.Tensor:
         """The storage of a value that no call of this replay makes."""
         assert value.data is not None
-        return value.data.to(widened(value.dtype))
+        data = value.data.to(widened(value.dtype))
+        return data.clone() if data.storage_offset() else data
 
     def is_leaf(self, value: Value) -> bool:
         return value.data is not None or value.node is None

@@ -26,6 +26,8 @@ class Product:
     rows: int
     inner: int
     columns: int
+    #: Whether `right` was the first operand of the call, so that both are read transposed.
+    weight_first: bool = False
 
     @classmethod
     def of(cls, node: Node) -> "Product":
@@ -44,7 +46,14 @@ class Product:
         if not is_stored(self.left) or is_stored(self.right):
             return self
         return Product(
-            self.right, self.left, self.addend, self.batch, self.columns, self.inner, self.rows
+            self.right,
+            self.left,
+            self.addend,
+            self.batch,
+            self.columns,
+            self.inner,
+            self.rows,
+            True,
         )
 
 

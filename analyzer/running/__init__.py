@@ -1,0 +1,1 @@
+"""Executes a model on operators, and compares it with transformers."""

@@ -1,0 +1,205 @@
+"""`run` and `convert`: the library functions that execute a model on operators."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedModel
+
+from iron_analyze.checking import Folders, ModelLike, as_list, kernels, source_of
+from iron_analyze.emulator.errors import EmulatorError
+from iron_analyze.emulator.launches import record_launches
+from iron_analyze.emulator.testing.runner import choose_device
+from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.running import feeding, tasks
+from iron_analyze.running.conversion import Conversion
+from iron_analyze.running.execution import Tally
+from iron_analyze.running.loading import load
+from iron_analyze.running.result import LEAST_COSINE, Divergence, Executed, Run
+from iron_analyze.running.shrinking import shrunken, with_random_weights
+from iron_analyze.scan.result import ScanOptions
+from iron_analyze.scan.scanning import scan
+from iron_analyze.scan.trace.choice import choose
+from iron_analyze.scan.trace.failure import cause_of
+from iron_analyze.scan.trace.tracing import quiet
+
+MAX_TOKENS = 8192
+#: Several times what rounding to bfloat16 and any operator's tolerance allow.
+_FAULTY_ERROR = 0.05
+
+
+def convert(
+    model: "ModelLike | PreTrainedModel",
+    *,
+    device: str | None = None,
+    hardware: bool = False,
+    operators: Folders = None,
+    trust_remote_code: bool = False,
+) -> PreTrainedModel:
+    """A model that is called, and that generates, as transformers' does, but runs on operators.
+
+    Args:
+        model: A loaded model, which is left as it is, or a Hub id or folder to load one from.
+        device: "npu1" or "npu2"; by default npu2, or the attached NPU on hardware.
+        hardware: Run through an installed mlir-aie, and not on the emulator.
+        operators: Operator folders, or folders of them, to prefer to the bundled ones.
+        trust_remote_code: Run the model's own code where transformers does not ship the type.
+
+    Raises:
+        IronAnalyzeError: The model or an option cannot be used.
+    """
+    with _as_expected_failures(), quiet():
+        device = _device(device, hardware, operators)
+        if not isinstance(model, PreTrainedModel):
+            source = _traceable(model, trust_remote_code)
+            model = load(source, _parameters(source, trust_remote_code))
+        return Conversion(model, device, hardware, as_list(operators)).model
+
+
+def run(
+    model: ModelLike,
+    *,
+    prompt: str | None = None,
+    input: str | os.PathLike[str] | None = None,
+    max_tokens: int = 16,
+    random_weights: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    hardware: bool = False,
+    operators: Folders = None,
+    trust_remote_code: bool = False,
+    on_text: Callable[[str], None] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Run:
+    """Runs a model on operators, and compares it with transformers in float32.
+
+    Args:
+        prompt: The text to continue, answer or encode.
+        input: An image or a sound file, for a model that takes one.
+        max_tokens: The most tokens to generate.
+        random_weights: Run a shrunken copy on random inputs, with no download.
+        seed: For sampling, and for random weights and inputs.
+        on_text: Is given the text, piece by piece as it is generated.
+        on_progress: Is given the operations done and the operations in all, for each pass.
+
+    The other arguments are those of `convert`.
+    """
+    if type(max_tokens) is not int or not 0 < max_tokens <= MAX_TOKENS:
+        hint = f"give --max-tokens a whole number from 1 to {MAX_TOKENS:,}"
+        raise IronAnalyzeError(f"max_tokens cannot be {max_tokens!r}", hint)
+    if random_weights and (prompt is not None or input is not None):
+        raise IronAnalyzeError(
+            "--random-weights makes up its own input", "leave out --prompt and --input"
+        )
+    with _as_expected_failures(), quiet(), torch.no_grad(), torch.random.fork_rng():
+        device = _device(device, hardware, operators)
+        source = _traceable(model, trust_remote_code)
+        if random_weights:
+            original = with_random_weights(shrunken(source), seed)
+            feed = feeding.random_feed(original, seed)
+        else:
+            parameters, file = _parameters(source, trust_remote_code), input and Path(input)
+            feeding.refuse_wrong_inputs(choose(source).model_class, prompt, file or None)
+            original = load(source, parameters)
+            feed = feeding.real_feed(source, original.main_input_name, prompt, file or None)
+        conversion = Conversion(original, device, hardware, as_list(operators))
+        tally = conversion.tally = Tally(on_progress=on_progress)
+        torch.manual_seed(seed)
+        with record_launches() as launches:
+            outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
+        cosine = _least_cosine(outcome)
+        return Run(
+            model=source.name,
+            device=device,
+            evidence="hardware" if hardware else "emulated",
+            random_weights=random_weights,
+            parameters=original.num_parameters(),
+            text=outcome.text,
+            embedding=outcome.embedding,
+            steps=len(outcome.found),
+            cosine=cosine,
+            top1_agreement=float(_same_best(outcome).float().mean()),
+            npu_flops_share=tally.npu_flops_share,
+            launches=None if hardware else len(launches),
+            modelled_s=None if hardware else sum(each.modelled.seconds for each in launches),
+            operations=tuple(
+                Executed(**vars(place), calls=calls, flops=tally.flops[place])
+                for place, calls in tally.calls.items()
+            ),
+            divergence=None if cosine >= LEAST_COSINE else _divergence(conversion, outcome),
+        )
+
+
+@contextmanager
+def _as_expected_failures() -> Iterator[None]:
+    try:
+        yield
+    except EmulatorError as error:
+        raise IronAnalyzeError(error.message, error.hint) from error
+
+
+def _device(requested: str | None, hardware: bool, operators: Folders) -> str:
+    kernels(operators=operators)
+    return choose_device(requested, hardware)
+
+
+def _traceable(model: ModelLike, trust_remote_code: bool) -> ModelSource:
+    source = source_of(model)
+    if source.custom_code and not trust_remote_code:
+        raise IronAnalyzeError(
+            f"{source.name} needs its own code", "read that code, then pass --trust-remote-code"
+        )
+    return source
+
+
+def _parameters(source: ModelSource, trust_remote_code: bool) -> int:
+    found = scan(source, ScanOptions(trust_remote_code=trust_remote_code))
+    if found.parameters is None:
+        raise IronAnalyzeError(f"{source.name} cannot be traced: {found.failure}", found.notes[-1])
+    return found.parameters
+
+
+def _perform(
+    model: PreTrainedModel,
+    original: PreTrainedModel,
+    feed: feeding.Feed,
+    max_tokens: int,
+    on_text: Callable[[str], None] | None,
+) -> tasks.Outcome:
+    try:
+        if model.can_generate():
+            return tasks.generate(model, original, feed, max_tokens, on_text)
+        outcome = tasks.call(model, original, feed)
+        if on_text:
+            on_text(outcome.text)
+        return outcome
+    except (IndexError, ValueError, RuntimeError, TypeError) as error:
+        raise IronAnalyzeError(
+            f"the model failed on this input: {cause_of(error)}",
+            "try a shorter input or fewer --max-tokens; `check` gives the sizes that it takes",
+        ) from error
+
+
+def _least_cosine(outcome: tasks.Outcome) -> float:
+    # Some models rule tokens out with an infinite logit.
+    ruled_out = outcome.wanted.isinf() & (outcome.found == outcome.wanted)
+    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (outcome.found, outcome.wanted))
+    return float(torch.cosine_similarity(found, wanted, dim=1, eps=1e-30).nan_to_num(0).min())
+
+
+def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
+    return outcome.found.argmax(1) == outcome.wanted.argmax(1)
+
+
+def _divergence(conversion: Conversion, outcome: tasks.Outcome) -> Divergence | None:
+    """Runs the model again, with each operation also done on the CPU from the same inputs."""
+    tally = conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
+    outcome.repeat()
+    if not tally.errors:
+        return None
+    faults = [each for each in tally.errors if each[2] > _FAULTY_ERROR]
+    place, path, error = faults[0] if faults else max(tally.errors, key=lambda each: each[2])
+    return Divergence(place.kind, path, place.kernel, min(error, 1e9), bool(faults))

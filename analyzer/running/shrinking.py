@@ -1,0 +1,159 @@
+"""A small copy of an architecture, with random weights and the same kinds of operation."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+
+from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.registry.kinds import KINDS
+from iron_analyze.report.gaps import abstract_formula
+from iron_analyze.running.loading import PLAIN, refuse_if_too_large
+from iron_analyze.scan.result import Scan, ScanOptions
+from iron_analyze.scan.trace.choice import choose
+from iron_analyze.scan.trace.failure import TraceError
+from iron_analyze.scan.traced import scan_by_tracing
+
+#: Longer than the shrunken window, and no multiple of any tile.
+PROMPT_TOKENS = 19
+VOCABULARY = 512
+
+Config = dict[str, Any]
+Change = Callable[[Config], None]
+
+_DEPTH = re.compile(r"(num_(hidden_|decoder_)?|n_|encoder_|decoder_)layers?|depth|num_blocks")
+_WIDTH = re.compile(
+    r"hidden_size|d_model|n_embd|(word_|input_)?embed(ding)?_(proj_)?(dim|size)|emb_dim"
+)
+_HEADS = re.compile(r"(?!.*(dim|size))(.*_)?heads?(_.*)?")
+_INNER = re.compile(r".*(intermediate|ffn_hidden|mlp)_(size|dim).*|.*ffn_dim|n_inner|d_ff|dff")
+_EXPERTS = re.compile(r"(moe_)?(num|n)_(local_|routed_)?experts")
+_SPANS = ("sliding_window", "attention_chunk_size")
+
+
+def shrunken(source: ModelSource) -> ModelSource:
+    """Tries one reduction after another, and keeps each that leaves the operations as they were."""
+    config = json.loads(choose(source).config.to_json_string(use_diff=False))
+    config["architectures"] = [choose(source).model_class.__name__]
+    for part in _parts(config):
+        part.pop("quantization_config", None)
+        part.pop("quantization", None)
+        _set(part, _SPANS.__contains__, lambda span: min(span, 8))
+    best = _scan(replace(source, config=config))
+    if isinstance(best, str):
+        raise IronAnalyzeError(f"{source.name} cannot be traced: {best}", "`check` says more")
+    for alternatives in _reductions():
+        for change in alternatives:
+            trial = copy.deepcopy(config)
+            for part in _parts(trial):
+                change(part)
+            if trial == config:
+                break
+            found = _scan(replace(source, config=trial))
+            if isinstance(found, Scan) and _kinds_of_work(found) == _kinds_of_work(best):
+                config, best = trial, found
+                break
+    hint = "pass a config with smaller sizes"
+    refuse_if_too_large(f"the smallest copy of {source.name}", best.parameters or 0, hint)
+    return replace(source, config=config)
+
+
+def with_random_weights(source: ModelSource, seed: int) -> PreTrainedModel:
+    """transformers' own initial values leave norms and biases with nothing to get wrong."""
+    choice = choose(source)
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(seed)
+        model: PreTrainedModel = choice.model_class._from_config(
+            choice.config, dtype=torch.float32, **PLAIN
+        )
+        for weight in model.parameters():
+            if weight.is_floating_point():
+                is_constant = bool(weight.min() == weight.max())
+                noise = 0.1 if weight.squeeze().dim() < 2 else 0.02
+                weight += is_constant * noise * torch.randn_like(weight)
+                # As in a bfloat16 checkpoint.
+                weight.copy_(weight.bfloat16())
+    return model.eval()
+
+
+def _reductions() -> Iterator[list[Change]]:
+    """Each list holds ways to make one thing small, the boldest first."""
+    yield [lambda part, n=n: _keep_layers(part, n) for n in (2, 4, 6, 8, 12, 16, 24)]  # type: ignore[misc]
+    yield [_shrink_vocabulary]
+    yield [lambda part, n=n: _set(part, _EXPERTS.fullmatch, lambda e: min(e, n)) for n in (16, 64)]  # type: ignore[misc]
+    yield [lambda part: _set(part, _INNER.fullmatch, lambda inner: min(inner, 384))]
+    yield [lambda part, n=n: _narrow(part, n) for n in (256, 512, 1024)] + [_narrow_alone]  # type: ignore[misc]
+
+
+def _keep_layers(part: Config, count: int) -> None:
+    depths = {n for key, n in part.items() if _DEPTH.fullmatch(key) and type(n) is int}
+    for key, value in part.items():
+        if isinstance(value, list) and len(value) in depths:
+            part[key] = value[:count]
+    _set(part, _DEPTH.fullmatch, lambda depth: min(depth, count))
+
+
+def _shrink_vocabulary(part: Config) -> None:
+    _set(part, re.compile(r".*vocab_size.*").fullmatch, lambda size: min(size, VOCABULARY))
+    special = re.compile(r".*token_(id|index)").fullmatch
+    _set(part, special, lambda token: token if token < VOCABULARY else VOCABULARY - 1 - token % 64)
+
+
+def _narrow(part: Config, target: int) -> None:
+    """Fewer heads of the same size."""
+    heads = [n for key, n in part.items() if _HEADS.fullmatch(key) and type(n) is int and n > 0]
+    widths = [n for key, n in part.items() if _WIDTH.fullmatch(key) and type(n) is int]
+    factors = range(2, max(widths, default=0) // target + 1)
+    whole = [*widths, max(heads, default=0)]
+    if factor := max((f for f in factors if not any(n % f for n in whole)), default=0):
+        _set(part, _WIDTH.fullmatch, lambda width: width // factor)
+        _set(part, _HEADS.fullmatch, lambda count: max(count // factor, 1))
+
+
+def _narrow_alone(part: Config) -> None:
+    _set(part, _WIDTH.fullmatch, lambda width: min(width, 256))
+
+
+def _set(part: Config, chosen: Callable[[str], Any], change: Callable[[int], int]) -> None:
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if type(value) is int and value > 0 else value
+
+    part.update({key: changed(value) for key, value in part.items() if chosen(key)})
+
+
+def _parts(config: Config) -> Iterator[Config]:
+    yield config
+    for value in list(config.values()):
+        if isinstance(value, dict):
+            yield from _parts(value)
+
+
+def _scan(source: ModelSource) -> Scan | str:
+    try:
+        return scan_by_tracing(source, ScanOptions(seq_len=PROMPT_TOKENS))
+    except (TraceError, IronAnalyzeError) as error:
+        return str(error)
+
+
+def _kinds_of_work(scan: Scan) -> set[tuple[Any, ...]]:
+    return {
+        (
+            found.phase,
+            found.kind,
+            found.layer,
+            abstract_formula(found.attributes.get("formula", "")),
+            *(bool(found.attributes.get(name)) for name in KINDS[found.kind].features),
+        )
+        if found.kind in KINDS
+        else (found.phase, found.kind, found.layer)
+        for found in scan.operations
+        if found.placement != "host" and found.kind != "copy"
+    }

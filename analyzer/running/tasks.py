@@ -1,0 +1,90 @@
+"""Has a converted model and its original do the same job, and gives both sets of results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, TextStreamer
+
+from iron_analyze.running.feeding import Feed
+
+#: Beams would give logits for other tokens than the ones that are kept.
+_ONE_PATH = {"num_beams": 1, "return_dict_in_generate": True, "output_logits": True}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    #: A row for each step or position: logits, or the last hidden state of a model with no head.
+    found: torch.Tensor
+    wanted: torch.Tensor
+    embedding: list[float] | None = None
+    #: Does the converted model's part again, on the same tokens.
+    repeat: Callable[[], Any] = lambda: None
+
+
+class _Streamer(TextStreamer):
+    def __init__(self, tokenizer: Any, on_text: Callable[[str], None]) -> None:
+        super().__init__(tokenizer, skip_prompt=True, skip_special_tokens=True)
+        self.on_text = on_text
+
+    def on_finalized_text(self, text: str, stream_end: bool = False) -> None:
+        self.on_text(text)
+
+
+class _Follow(LogitsProcessor):
+    """Makes a model choose the tokens that another chose."""
+
+    def __init__(self, sequences: torch.Tensor) -> None:
+        self.sequences = sequences
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        position = min(input_ids.shape[1], self.sequences.shape[1] - 1)
+        return torch.full_like(scores, -torch.inf).scatter(1, self.sequences[:, [position]], 0)
+
+
+def generate(
+    model: Any, original: Any, feed: Feed, max_tokens: int, on_text: Callable[[str], None] | None
+) -> Outcome:
+    settings: dict[str, Any] = {**feed.inputs, **_ONE_PATH, "max_new_tokens": max_tokens}
+    if feed.tokenizer is None:
+        settings["min_new_tokens"] = max_tokens
+    streamer = _Streamer(feed.tokenizer, on_text) if feed.tokenizer and on_text else None
+    result = model.generate(**settings, streamer=streamer)
+    sequences, found = result["sequences"], torch.cat(result["logits"])
+
+    def follow(follower: Any) -> torch.Tensor:
+        forced = LogitsProcessorList([_Follow(sequences)])
+        again = follower.generate(**settings, logits_processor=forced, do_sample=False)
+        return torch.cat(again["logits"])
+
+    new = sequences[0, -len(found) :].tolist()
+    text = " ".join(map(str, new))
+    if feed.tokenizer is not None:
+        text = feed.tokenizer.decode(new, skip_special_tokens=True)
+    elif on_text:
+        on_text(text)
+    return Outcome(text, found, follow(original), repeat=lambda: follow(model))
+
+
+def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outcome:
+    outputs = [each(**feed.inputs) for each in (model, original)]
+    name = next(name for name, item in outputs[1].items() if isinstance(item, torch.Tensor))
+    found, wanted = (_rows(output[name]) for output in outputs)
+    embedding = None
+    if name != "logits":
+        embedding = found.mean(0).tolist()
+        start = ", ".join(f"{value:.3f}" for value in embedding[:4])
+        text = f"the mean of {name}, {len(embedding)} values: {start}, ..."
+    elif feed.tokenizer is not None and found.shape[1] == getattr(model.config, "vocab_size", 0):
+        text = feed.tokenizer.decode(found.argmax(1))
+    else:
+        labels = model.config.id2label or {}
+        text = "; ".join(labels.get(best, str(best)) for best in found.argmax(1).tolist())
+    return Outcome(text, found, wanted, embedding, lambda: model(**feed.inputs))
+
+
+def _rows(result: torch.Tensor) -> torch.Tensor:
+    """A map of features has its channels first."""
+    return (result.movedim(1, -1) if result.dim() > 3 else result).flatten(0, -2).float()
