@@ -24,6 +24,12 @@ constexpr unsigned LANES = ROWS * PANEL;
 using Vector = aie::vector<bfloat16, LANES>;
 using Accum = aie::accum<accfloat, LANES>;
 
+constexpr unsigned round_up(unsigned count, unsigned multiple) { return (count + multiple - 1) / multiple * multiple; }
+
+// A tile of weights is its bias, padded to 64 bytes, and then its panels.
+template <class T>
+MM_INLINE T *after_bias(T *tile, unsigned columns) { return tile + round_up(columns, LANES); }
+
 // A matrix in panels of `height` rows.
 template <class T>
 struct Panels {
@@ -80,23 +86,43 @@ MM_INLINE void multiply(Panels<const bfloat16> a, Panels<const bfloat16> b, Pane
   };
   unsigned row = 0;
   MM_ROLLED for (; row + 16 <= rows; row += 16) band.template operator()<8, 2>(row);
-  MM_ROLLED for (; row < rows; row += ROWS) band.template operator()<ROWS, 1>(row);
+  if (rows & 8) band.template operator()<8, 1>(row);
+  if (rows & 4) band.template operator()<4, 1>(rows - 4);
+}
+
+// A loop that steps through a source and a destination.
+struct Walk {
+  unsigned count, from_stride, to_stride;
+};
+
+// Calls visit(from, to) at each step of two loops. Only the inner one is pipelined, so that is
+// the longer. The source and the destination must not overlap.
+template <class From, class To, class Visit>
+MM_INLINE void for_each(const From *from, To *to, Walk first, Walk second, Visit visit) {
+  const Walk outer = first.count < second.count ? first : second;
+  const Walk inner = first.count < second.count ? second : first;
+  const auto line = [&](const From *__restrict from, To *__restrict to) {
+    unsigned left = inner.count;
+    MM_ROLLED do {
+      visit(from, to);
+      from += inner.from_stride, to += inner.to_stride;
+    } while (--left);
+  };
+  MM_ROLLED for (unsigned left = outer.count; left; left--, from += outer.from_stride, to += outer.to_stride) {
+    line(from, to);
+  }
 }
 
 // Cuts a row-major matrix into panels. `columns` and `pitch` are multiples of COLUMNS.
 MM_INLINE void to_panels(const bfloat16 *matrix, unsigned pitch, Panels<bfloat16> panels,
                          unsigned rows, unsigned columns) {
-  const auto strip = [&](const bfloat16 *__restrict from, bfloat16 *__restrict left, bfloat16 *__restrict right) {
-    MM_ROLLED for (unsigned row = 0; row < rows; row += ROWS, from += ROWS * pitch, left += LANES, right += LANES) {
-      const auto line = [&](unsigned i) { return aie::load_v<COLUMNS>(from + i * pitch); };
-      const auto halves = aie::interleave_unzip(aie::concat(line(0), line(1)), aie::concat(line(2), line(3)), PANEL);
-      aie::store_v(left, halves.first);
-      aie::store_v(right, halves.second);
-    }
-  };
-  MM_ROLLED for (unsigned column = 0; column < columns; column += COLUMNS) {
-    strip(matrix + column, panels.at(0, column), panels.at(0, column + PANEL));
-  }
+  const Walk down{rows / ROWS, ROWS * pitch, LANES}, across{columns / COLUMNS, COLUMNS, COLUMNS * panels.height};
+  for_each(matrix, panels.data, across, down, [&](const bfloat16 *from, bfloat16 *to) {
+    const auto line = [&](unsigned i) { return aie::load_v<COLUMNS>(from + i * pitch); };
+    const auto halves = aie::interleave_unzip(aie::concat(line(0), line(1)), aie::concat(line(2), line(3)), PANEL);
+    aie::store_v(to, halves.first);
+    aie::store_v(to + PANEL * panels.height, halves.second);
+  });
 }
 
 MM_INLINE Vector rounded(const float *sums) { return Accum(aie::load_v<LANES>(sums)).to_vector<bfloat16>(); }
@@ -104,18 +130,14 @@ MM_INLINE Vector rounded(const float *sums) { return Accum(aie::load_v<LANES>(su
 // Rounds sums into a row-major matrix. `columns` and `pitch` are multiples of COLUMNS.
 MM_INLINE void from_panels(Panels<const float> panels, bfloat16 *matrix, unsigned pitch,
                            unsigned rows, unsigned columns) {
-  const auto strip = [&](const float *__restrict left, const float *__restrict right, bfloat16 *__restrict to) {
-    MM_ROLLED for (unsigned row = 0; row < rows; row += ROWS, to += ROWS * pitch, left += LANES, right += LANES) {
-      const auto lines = aie::interleave_zip(rounded(left), rounded(right), PANEL);
-      MM_UNROLL for (unsigned i = 0; i < 2; i++) {
-        aie::store_v(to + i * pitch, lines.first.extract<COLUMNS>(i));
-        aie::store_v(to + (2 + i) * pitch, lines.second.extract<COLUMNS>(i));
-      }
+  const Walk down{rows / ROWS, LANES, ROWS * pitch}, across{columns / COLUMNS, COLUMNS * panels.height, COLUMNS};
+  for_each(panels.data, matrix, across, down, [&](const float *from, bfloat16 *to) {
+    const auto lines = aie::interleave_zip(rounded(from), rounded(from + PANEL * panels.height), PANEL);
+    MM_UNROLL for (unsigned i = 0; i < 2; i++) {
+      aie::store_v(to + i * pitch, lines.first.template extract<COLUMNS>(i));
+      aie::store_v(to + (2 + i) * pitch, lines.second.template extract<COLUMNS>(i));
     }
-  };
-  MM_ROLLED for (unsigned column = 0; column < columns; column += COLUMNS) {
-    strip(panels.at(0, column), panels.at(0, column + PANEL), matrix + column);
-  }
+  });
 }
 
 // Sets every row of the sums to `bias`, or to zero if that is null.

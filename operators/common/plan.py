@@ -1,0 +1,143 @@
+"""What a matrix operator asks of the array, and an estimate with which to choose among plans."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from iron_analyze.operators.common.streams import Flow
+
+CORES_PER_COLUMN = 4
+STREAMS_PER_COLUMN = 2
+STACK_BYTES = 2048
+L1_BYTES = 64 * 1024
+#: The microkernel's panel width, and the multiples of rows and of columns that it works in.
+PANEL, ROWS, COLUMNS = 8, 4, 16
+#: The rows that the microkernel does best at once.
+BAND = 16
+#: The bfloat16 values in 64 bytes, to which a core's vectors are aligned.
+LANES = 32
+
+_ITEM_BYTES = 2
+_TRANSFER_S = 0.7e-6
+
+
+def ceil_div(count: int, step: int) -> int:
+    return -(-count // step)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
+def balanced(count: int, most: int, multiple: int = 1) -> int:
+    """The smallest tile that covers `count` in as few steps as a tile of `most` does."""
+    return round_up(ceil_div(count, ceil_div(count, most)), multiple)
+
+
+def in_columns(cores: Sequence[int]) -> Iterator[range]:
+    """Cuts cores into the fewest even runs that a memory tile can join; yields their indices."""
+    size = balanced(len(cores), CORES_PER_COLUMN)
+    return (range(first, min(first + size, len(cores))) for first in range(0, len(cores), size))
+
+
+class Machine(NamedTuple):
+    """The size of a device, and rough rates that only serve to rank plans."""
+
+    columns: int
+    clock_hz: float
+    channel_bytes_per_s: float
+    dram_bytes_per_s: float
+    #: Cycles for each unit of depth of a block of 16 columns and 16, 8 or 4 rows.
+    block_cycles: tuple[float, float, float]
+    bfp16: bool = False
+
+    @classmethod
+    def current(cls, bfp16: bool = False) -> "Machine":
+        """npu1 has no block floating point, and is as fast without."""
+        from aie import iron
+        from aie.utils.compile import resolve_target_arch
+
+        device = iron.get_current_device()
+        if resolve_target_arch(device) == "aie2":
+            return cls(device.cols, 1e9, 4e9, 28e9, (2.0, 1.0, 0.7))
+        return cls(device.cols, 1.8e9, 13.7e9, 56e9, (1.7, 1.4, 1.4) if bfp16 else (4, 2, 2), bfp16)
+
+    @property
+    def cores(self) -> int:
+        return self.columns * CORES_PER_COLUMN
+
+    @property
+    def streams(self) -> int:
+        return self.columns * STREAMS_PER_COLUMN
+
+    def multiply_cycles(self, rows: int, depth: int, columns: int) -> float:
+        counts = (rows // BAND, rows // 8 % 2, rows // 4 % 2)
+        blocks = zip(counts, self.block_cycles, strict=True)
+        return columns // COLUMNS * sum(count * (depth * each + 50) for count, each in blocks)
+
+    def seconds(self, cycles: float, busiest: float, moved: float, exposed: float = 0) -> float:
+        """Of elements: `busiest` go through one channel, and a core waits for `exposed`."""
+        channel_s = _ITEM_BYTES / self.channel_bytes_per_s
+        dram_s = _ITEM_BYTES / self.dram_bytes_per_s
+        moving_s: float = ((busiest * channel_s) ** 3 + (moved * dram_s) ** 3) ** (1 / 3)
+        return max(cycles / self.clock_hz + exposed * channel_s, moving_s)
+
+    def overhead_s(self, transfers: int, copied: int) -> float:
+        """The host reads and writes `copied` elements."""
+        return transfers * _TRANSFER_S + 2 * copied * _ITEM_BYTES / self.dram_bytes_per_s
+
+
+class Loop(NamedTuple):
+    """A loop of every core. Each round adds `moves` to the cursor that the kernel is given."""
+
+    rounds: int
+    moves: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """For each output tile, a core takes an input tile at each step, and `chunks` of weights.
+
+    The first number of the cursor is zero at the first step.
+    """
+
+    inputs: Flow
+    weights: Flow
+    outputs: Flow
+    tile_loops: tuple[Loop, ...]
+    step_loops: tuple[Loop, ...]
+    chunks: int
+    #: Where each core's cursor starts.
+    cursors: tuple[tuple[int, ...], ...]
+    #: The kernel's sizes and tables, so that one build serves every shape.
+    settings: tuple[int, ...]
+    #: bfloat16 values of scratch memory, and float32 sums. With no sums, a tile is one call.
+    scratch: int
+    sums: int
+    bfp16: bool = False
+
+    @functools.cached_property
+    def flows(self) -> tuple[Flow, Flow, Flow]:
+        return self.inputs, self.weights, self.outputs
+
+    @property
+    def is_aligned(self) -> bool:
+        # Buffers lie on 32 bytes, so a single one may push the next off its 64.
+        single = self.outputs.depth == 1 and round_up(self.outputs.tile, LANES // 2) % LANES
+        return not single and not self.outputs.start and all(f.is_aligned for f in self.flows)
+
+    def seconds(self, machine: Machine, cycles: float, copied: int) -> float:
+        sizes = [stream.elements for flow in self.flows for stream in flow.streams]
+        first = self.outputs.streams[0]
+        last = self.outputs.tile if self.outputs.depth > 1 else first.elements // len(first.cores)
+        exposed = max(self.inputs.tile, self.weights.tile) + last
+        transfers = sum(flow.transfers for flow in self.flows)
+        working_s = machine.seconds(cycles, max(sizes), sum(sizes), exposed)
+        return working_s + machine.overhead_s(transfers, copied)
+
+
+def fits_core(tiles: Sequence[int], scratch: int, sums: int, settings: int) -> bool:
+    """`tiles` has the size of each buffer of a FIFO."""
+    items = sum(round_up(size, LANES) for size in (*tiles, scratch, 2 * sums, 2 * settings))
+    return STACK_BYTES + _ITEM_BYTES * items <= L1_BYTES
