@@ -31,8 +31,17 @@ def lift(target: "Target") -> Lifted:
     """Raises `IronAnalyzeError` for an operation of which too little is known."""
     if target.operation.status in ("unknown", "host"):
         raise _no_reference(target, target.operation.reason)
-    found = remembered("references", target, lambda: asdict(_write(target)))
+    found = remembered(
+        ["reference", tiled_operands(target)], target, lambda: asdict(_write(target))
+    )
     return Lifted(**{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
+
+
+def tiled_operands(target: "Target") -> list[str]:
+    """The operands that, in any of the target's operations, are a block of rows that repeats."""
+    roles = [finding.attributes.get("operands", {}) for finding in target.operations]
+    names = target.operation.attributes.get("operands", {})
+    return [name for name in names if any(each.get(name) == "tiled" for each in roles)]
 
 
 def _write(target: "Target") -> Lifted:

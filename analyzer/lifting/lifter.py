@@ -36,7 +36,8 @@ class Lifter:
     arguments: Mapping[tuple[nn.Module, str], str] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
     functions: dict[str, ast.FunctionDef] = field(default_factory=dict)
-    origins: list[Function] = field(default_factory=list)
+    #: What was lifted, each with the values of the parameters that were known.
+    origins: list[tuple[Function, Mapping[str, Any]]] = field(default_factory=list)
     _depth: int = 0
 
     def lift(
@@ -57,7 +58,7 @@ class Lifter:
         self, function: Function, body: list[ast.stmt], known: Mapping[str, Any]
     ) -> tuple[list[ast.stmt], list[str]]:
         """Statements of `function` made self-contained, and the `arguments` that they read."""
-        self.origins.append(function)
+        self.origins.append((function, known))
         block = ast.Module(body, [])
         taken = assigned_names(block)
         code = function.code

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest.mock import patch
 
 from torch import nn
 from torch.nn.modules.module import register_module_forward_hook
 
 from iron_analyze import store
+from iron_analyze.checking import Analysis
 from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.lifting.functions import Function
 from iron_analyze.registry import Operation
 from iron_analyze.scan.cache_key import scan_key
 from iron_analyze.scan.recognise.group import Group, is_inside, is_plain_copy
@@ -24,9 +26,6 @@ from iron_analyze.scan.trace.passes import Trace
 from iron_analyze.scan.trace.recorder import Recorder
 from iron_analyze.scan.trace.tensor import TracedTensor
 from iron_analyze.scan.trace.tracing import trace_model
-
-if TYPE_CHECKING:
-    from iron_analyze.specifying.target import Analysis
 
 #: Frames of these modules only pass a call on. The generated test skips the same ones.
 PLUMBING = (
@@ -57,6 +56,10 @@ class Step:
     @property
     def code(self) -> CodeType:
         return self.frame.f_code
+
+    @property
+    def function(self) -> Function:
+        return Function(self.code, self.frame.f_globals)
 
     @functools.cached_property
     def span(self) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -144,7 +147,7 @@ class Site:
 _latest: dict[str, Observation] = {}
 
 
-def observe(analysis: "Analysis") -> Observation:
+def observe(analysis: Analysis) -> Observation:
     key = store.digest(json.dumps(scan_key(analysis.source, analysis.options), default=repr))
     if key not in _latest:
         _latest.clear()
@@ -152,12 +155,12 @@ def observe(analysis: "Analysis") -> Observation:
     return _latest[key]
 
 
-def paths_of_class(analysis: "Analysis", name: str) -> list[str]:
+def paths_of_class(analysis: Analysis, name: str) -> list[str]:
     modules = observe(analysis).trace.model.named_modules()
     return [wildcard(path) for path, module in modules if type(module).__name__ == name]
 
 
-def _observe(analysis: "Analysis") -> Observation:
+def _observe(analysis: Analysis) -> Observation:
     observation, record, top = Observation(), Recorder.record, sys._getframe()
     steps: dict[tuple[FrameType, int, Call], Step] = {}
     recorders: list[Recorder] = []

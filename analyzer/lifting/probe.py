@@ -127,8 +127,9 @@ class Probe:
     def pass_masks(self, only: Collection[str] | None = None) -> None:
         """Gives the layer random masks, where it or the operation cannot do without."""
         for name, item in self._given.items():
-            is_flags = isinstance(item, Use) and not item.value.dtype.is_floating_point
-            if "mask" in name and is_flags and (only is None or name in only):
+            if "mask" not in name or not isinstance(item, Use):
+                continue
+            if only is None or (name in only and not item.value.dtype.is_floating_point):
                 sizes = ", ".join(map(str, self._cut(item, square=True)))
                 self.arguments[name] = f"torch.rand({sizes}) > 0.3"
 

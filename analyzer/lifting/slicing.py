@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from iron_analyze.lifting.functions import Function, UnliftableError
+from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.lifter import Lifter
 from iron_analyze.lifting.observing import Site, Step
 from iron_analyze.lifting.settings import assigned_names
@@ -26,7 +26,7 @@ def slice_operation(
     """
     if (step := site.shared_step()) is None:
         raise UnliftableError("its calls are not made from one function")
-    function = Function(step.code, step.frame.f_globals)
+    function = step.function
     slicer = _Slicer(site, step, spell, reserved)
     body = list(slicer.statements(function.abstract_tree()))
     block = ast.Module(body, [])

@@ -1,5 +1,6 @@
 """Writes the reference of a target and its test, from a fresh trace of the model."""
 
+import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import transformers
 
 from iron_analyze.lifting.draft import Draft
-from iron_analyze.lifting.functions import Function, UnliftableError
+from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.kinds import (
     attention,
     dequantize,
@@ -18,10 +19,11 @@ from iron_analyze.lifting.kinds import (
     rows,
     singles,
 )
-from iron_analyze.lifting.lifted import Lifted
+from iron_analyze.lifting.lifted import Lifted, tiled_operands
 from iron_analyze.lifting.observing import PLUMBING, Site, observe
 from iron_analyze.lifting.probe import LARGE, Probe
-from iron_analyze.scaffolding.rendering import render
+from iron_analyze.registry.kinds import KINDS
+from iron_analyze.scaffolding.rendering import python_literal, render
 from iron_analyze.scan.trace.build import UnbuiltTower
 
 if TYPE_CHECKING:
@@ -49,15 +51,19 @@ def write(target: "Target") -> Lifted:
     """Raises `UnliftableError` if there can be no reference."""
     operation = target.prefill or target.operation
     site = None if operation.kind == "dequantize" else observe(target).site_of(operation)
-    writer = rows if "formula" in operation.attributes else _WRITERS.get(operation.kind, singles)
-    draft: Draft = writer.reference(site) if site else dequantize.reference(operation)
+    writer = _writer(operation.kind)
+    if site is None:
+        draft = dequantize.reference(operation)
+    else:
+        draft = rows.reference(site, tiled_operands(target)) if writer is rows else draft_of(site)
     test, untested = "", ""
     try:
         test = _test(target, site, writer, draft) if site else dequantize.comparison(operation)
     except UnliftableError as error:
         untested = str(error)
     step = site.shared_step() if site else None
-    origins = draft.lifter.origins or ([Function(step.code, step.frame.f_globals)] if step else [])
+    origins = [function for function, _ in draft.lifter.origins]
+    origins = origins or ([step.function] if step else [])
     credits: dict[Any, dict[str, None]] = {}
     for function in origins:
         credits.setdefault(function.credit, {})[function.name] = None
@@ -76,6 +82,15 @@ def write(target: "Target") -> Lifted:
     )
 
 
+def draft_of(site: Site) -> Draft:
+    draft: Draft = _writer(site.group.kind).reference(site)
+    return draft
+
+
+def _writer(kind: str) -> ModuleType:
+    return rows if kind in KINDS and KINDS[kind].by_formula else _WRITERS.get(kind, singles)
+
+
 def _test(target: "Target", site: Site, writer: ModuleType, draft: Draft) -> str:
     report, attributes = target.report, site.group.attributes
     lengths = {report.seq_len, report.seq_len * report.batch}
@@ -87,7 +102,7 @@ def _test(target: "Target", site: Site, writer: ModuleType, draft: Draft) -> str
     shipped = all(getattr(transformers, c.__name__, None) is c for c in classes.values())
     return render(
         "reference/test/layer.py.jinja",
-        config=_without_unread_keys(target.source.config),
+        config=_in_short_lines(python_literal(_without_unread_keys(target.source.config))),
         custom_folder=None if shipped else str(target.source.folder),
         classes={
             role: f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}"
@@ -103,6 +118,15 @@ def _test(target: "Target", site: Site, writer: ModuleType, draft: Draft) -> str
         tapped=bool(probe.taps),
         comparison=comparison.strip(),
     )
+
+
+def _in_short_lines(literal: str) -> str:
+    """Cuts long words, such as a pattern of layers, into strings that Python joins again."""
+
+    def cut(word: re.Match[str]) -> str:
+        return " ".join(f"'{part}'" for part in re.findall(".{1,64}", word[1]))
+
+    return re.sub(r"(?<=: )'([\w*/-]{65,})'(?=[,}])", cut, literal)
 
 
 def _without_unread_keys(config: Mapping[str, Any]) -> dict[str, Any]:

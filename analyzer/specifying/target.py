@@ -2,40 +2,19 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from iron_analyze.checking import (
-    Folders,
-    ModelLike,
-    Registries,
-    kernels,
-    source_of,
-    validate_device,
+    Analysis,
 )
 from iron_analyze.errors import IronAnalyzeError
-from iron_analyze.inputs.model_source import ModelSource
-from iron_analyze.registry import Kernel
 from iron_analyze.report.findings import Finding
 from iron_analyze.report.gaps import Gap
-from iron_analyze.report.report import Report, build_report
+from iron_analyze.report.report import Report
 from iron_analyze.report.wording import detail
-from iron_analyze.scan.result import ScanOptions
-from iron_analyze.scan.scanning import scan
 
 _SUGGESTIONS = 5
 _LONGEST_NAME = 300
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """A report, and what it was made from."""
-
-    report: Report
-    source: ModelSource
-    options: ScanOptions
-    kernels: tuple[Kernel, ...] = field(repr=False)
-    cache: bool
 
 
 @dataclass(frozen=True)
@@ -73,36 +52,6 @@ class Target(Analysis):
         if "formula" in chosen.attributes:
             alike = [f for f in alike if detail(f) == detail(chosen)]
         return max(alike, key=lambda f: _likeness(f, chosen), default=None)
-
-
-def analyse(
-    model: ModelLike,
-    *,
-    device: str = "npu2",
-    seq_len: int | None = None,
-    batch: int = 1,
-    image_size: int | None = None,
-    audio_seconds: float | None = None,
-    registries: Registries = None,
-    operators: Folders = None,
-    trust_remote_code: bool = False,
-    cache: bool = True,
-) -> Analysis:
-    """Takes the arguments of `check`."""
-    options = ScanOptions(seq_len, batch, image_size, audio_seconds, trust_remote_code)
-    validate_device(device)
-    available = kernels(registries=registries, operators=operators)
-    source = source_of(model, refresh=not cache)
-    report = build_report(source, scan(source, options, cache), available, device)
-    return Analysis(report, source, options, available, cache)
-
-
-def find_targets(model: ModelLike, layer: str | None = None, **options: Any) -> list[Target]:
-    """The target that `layer` names, or without one every gap. `options` are those of `check`."""
-    analysis = analyse(model, **options)
-    if layer is not None:
-        return [choose_target(analysis, layer)]
-    return [_gap_target(analysis, gap) for gap in analysis.report.gaps]
 
 
 def choose_target(analysis: Analysis, layer: str) -> Target:

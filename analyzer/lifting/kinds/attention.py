@@ -6,7 +6,7 @@ import math
 from torch import nn
 
 from iron_analyze.lifting.draft import Draft, call_text, from_template, samples
-from iron_analyze.lifting.functions import Function, UnliftableError
+from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.lifter import Lifter
 from iron_analyze.lifting.observing import Site
 from iron_analyze.lifting.probe import TOKENS, Probe
@@ -45,8 +45,7 @@ def reference(site: Site) -> Draft:
             if name not in values
         }
         lifter = Lifter({(module, name): argument for name, argument in _ATTRIBUTES.items()})
-        function = Function(step.code, step.frame.f_globals)
-        call = call_text(lifter.lift(function, known | {"module": module}, _INTERFACE), values)
+        call = call_text(lifter.lift(step.function, known | {"module": module}, _INTERFACE), values)
         lifted = from_template("attention", operands, lifter, call=call, a=attributes)
         shapes = {"q": (1, 4, 3, 8), "k": (1, 2, 5, 8), "v": (1, 2, 5, 6)}
         shapes |= {"bias": (1, 4, 3, 5), "sinks": (4,)}  # type: ignore[dict-item]

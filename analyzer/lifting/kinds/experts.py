@@ -1,13 +1,11 @@
 """The experts of a mixture: from the router's choices to one row for each token."""
 
-import ast
 import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from torch import nn
 
-from iron_analyze.lifting import formulas
 from iron_analyze.lifting.draft import Draft, call_text, from_template
 from iron_analyze.lifting.functions import UnliftableError, function_of
 from iron_analyze.lifting.kinds import router
@@ -16,10 +14,10 @@ from iron_analyze.lifting.observing import Site
 from iron_analyze.lifting.probe import TOKENS, Probe
 from iron_analyze.registry.formula import Formula, named, parse
 from iron_analyze.scaffolding.rendering import render
+from iron_analyze.scaffolding.rowwise.torch_source import torch_statements
 from iron_analyze.scan.recognise.group import is_inside
 
 _TEST_WIDTH = 8
-_GATES = frozenset({"sigmoid", "silu", "gelu", "gelu_tanh", "relu", "tanh", "softplus"})
 
 
 def activation(attributes: Mapping[str, Any]) -> Formula | None:
@@ -27,12 +25,10 @@ def activation(attributes: Mapping[str, Any]) -> Formula | None:
     if not attributes["activation"]:
         return None
     formula = parse(attributes["activation"])
-    names = formula.names()
-    bent = [name for part in formula.parts() if part.function in _GATES for name in part.names()]
-    if len(names) != 1 + attributes["gated"]:
+    names = {"x": "gate", "y": "up"} if attributes["gated"] else {"x": "up"}
+    if set(formula.names()) != names.keys():
         return None
-    gate = (bent or names)[0] if attributes["gated"] else None
-    return formula.substitute({named(n): named("gate" if n == gate else "up") for n in names})
+    return formula.substitute({named(old): named(new) for old, new in names.items()})
 
 
 def reference(site: Site) -> Draft:
@@ -51,10 +47,9 @@ def reference(site: Site) -> Draft:
         call = call_text(lifter.lift(forward, {"self": module}, parameters, "run_experts"), values)
         dense = len(parameters) == 1
         return from_template("experts", operands, lifter, call=call, dense=dense, a=attributes)
-    if (formula := activation(attributes)) is None:
-        raise UnliftableError("what lies between its two products is not plain arithmetic")
-    formula = formula.substitute({named("up"): named("value")})
-    lines = ast.unparse(ast.parse("\n".join(formulas.statements(formula, "x", "hidden ="))))
+    if attributes.get("irregular") or (formula := activation(attributes)) is None:
+        raise UnliftableError("its experts are more than two products around an activation")
+    lines = torch_statements(formula, formula.names())
     return from_template("experts", operands, call=None, activation=lines, a=attributes)
 
 

@@ -3,10 +3,10 @@
 import ast
 import contextlib
 import math
+from collections.abc import Collection
 
 import torch
 
-from iron_analyze.lifting import formulas
 from iron_analyze.lifting.draft import Draft, from_template, samples
 from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.lifter import Lifter
@@ -15,6 +15,7 @@ from iron_analyze.lifting.probe import Probe
 from iron_analyze.lifting.slicing import slice_operation
 from iron_analyze.registry.formula import parse, reads_whole_rows
 from iron_analyze.scaffolding.rendering import python_literal
+from iron_analyze.scaffolding.rowwise.torch_source import torch_statements
 from iron_analyze.scan.recognise import arithmetic
 from iron_analyze.scan.recognise.group import distinct, known_number, source
 from iron_analyze.scan.recognise.windows import BATCH_NORMS
@@ -29,18 +30,23 @@ _SAMPLE_SHAPES = {
 }
 
 
-def reference(site: Site) -> Draft:
+def reference(site: Site, tiled: Collection[str] = ()) -> Draft:
+    """The `tiled` operands are blocks of rows that repeat down the others."""
     attributes = site.group.attributes
     roles = attributes["operands"]
     like = next((name for name, role in roles.items() if role == "full"), next(iter(roles)))
-    lines = formulas.statements(parse(attributes["formula"]), like)
-    traced = _draft(site, ast.parse("\n".join(lines)).body, Lifter())
+    names = ", ".join(roles)
+    lines = [f"{names} = torch.broadcast_tensors({names})"] * (len(roles) > 1)
+    lines += torch_statements(parse(attributes["formula"]), list(roles))
+    context = {"a": attributes, "tiled": tiled, "like": like}
+    traced = from_template("rows", list(roles), body="\n".join(lines), **context)
     with contextlib.suppress(UnliftableError):
         lifter = Lifter({(site.module, "normalized_shape"): "row_shape"})
         body = slice_operation(site, lifter, lambda use: _name(site, use), set(roles))
         if "row_shape" in ast.dump(ast.Module(body, [])):
             body[:0] = ast.parse(f"row_shape = {like}.shape[-1:]").body
-        lifted = _draft(site, body, lifter)
+        text = ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
+        lifted = from_template("rows", list(roles), lifter, body=text, **context)
         if lifted.agrees_with(traced, samples(*(_SAMPLE_SHAPES[role] for role in roles.values()))):
             return lifted
     return traced
@@ -61,12 +67,6 @@ def comparison(site: Site, draft: Draft, probe: Probe) -> str:
         lines += [f"w = w / ({variance} + {root.argument('eps')}).sqrt()", f"w2 = w2 - {mean} * w"]
     expected = arrange.text(probe.result(root), "full", site.group.outputs[0])
     return "\n".join([*lines, f"actual = reference({', '.join(roles)})", f"expected = {expected}"])
-
-
-def _draft(site: Site, body: list[ast.stmt], lifter: Lifter) -> Draft:
-    attributes = site.group.attributes
-    text = ast.unparse(ast.fix_missing_locations(ast.Module(body, [])))
-    return from_template("rows", list(attributes["operands"]), lifter, body=text, a=attributes)
 
 
 def _name(site: Site, use: Use) -> str | None:

@@ -67,10 +67,11 @@ def comparison(site: Site, draft: Draft, probe: Probe) -> str:
         if isinstance(probe.layer, nn.Embedding):
             probe.weight("weight", (_TEST_OUTPUTS, attributes["width"]))
         tensors = node.inputs[: len(draft.operands)]
-        operands, expected = [probe.operand(use, node) for use in tensors], probe.result(node)
-    if kind in _WINDOWS and site.own[0].name == "constant_pad_nd":
-        operands[0] = probe.operand(site.own[0].inputs[0], site.own[0])
-    elif kind in _WINDOWS and site.own[0] is not node:
+        read = [(use, node) for use in tensors]
+        if site.own[0].name == "constant_pad_nd":
+            read[0] = (site.own[0].inputs[0], site.own[0])
+        operands, expected = [probe.operand(*pair) for pair in read], probe.result(node)
+    if kind in _WINDOWS and site.own[0].name == "cat":
         operands[0] += f"[..., {site.own[0].inputs[0].shape[-1]}:]"
     if kind in _WINDOWS and attributes["causal"]:
         expected += "[..., : actual.shape[-1]]"
