@@ -9,24 +9,23 @@ its ACT2CLS. Each operator must also make `check` match its operations as native
 import argparse
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from transformers import LlamaConfig
 from transformers.activations import ACT2CLS
 
 from benchmarks.rowwise_operators import failures, survey_regions, write
-from iron_analyze.checking import Analysis, analyse
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.registry import match
 from iron_analyze.registry.kinds import DEVICES
 from iron_analyze.registry.loading import entries_of
-from iron_analyze.report.findings import Finding
 from iron_analyze.scaffolding.drafts import drafts_for
 from iron_analyze.scaffolding.rowwise.description import obstacle
 from iron_analyze.scaffolding.rowwise.support import closes_unaided
-from iron_analyze.specifying.target import Target
+from iron_analyze.specifying.target import Target, find_targets
 
-Region = tuple[str, Analysis, Sequence[Finding]]
+Region = tuple[str, Target]
 
 
 def activations(names: Sequence[str] = tuple(ACT2CLS)) -> Iterator[Region]:
@@ -34,16 +33,22 @@ def activations(names: Sequence[str] = tuple(ACT2CLS)) -> Iterator[Region]:
     sizes = {"hidden_size": 128, "intermediate_size": 1376, "num_attention_heads": 2}
     for name in names:
         config = LlamaConfig(hidden_act=name, num_hidden_layers=1, vocab_size=64, **sizes)
-        analysis = analyse(config, seq_len=64)
-        inside = [f for f in analysis.report.operations if f.path.endswith("act_fn")]
-        yield name, analysis, [finding for finding in inside if finding.status != "host"]
+        (target,) = find_targets(config, "linear", seq_len=64)
+        inside = [f for f in target.report.operations if f.path.endswith("act_fn")]
+        yield name, replace(target, operations=tuple(f for f in inside if f.status != "host"))
 
 
-def fault(analysis: Analysis, operations: Sequence[Finding], folder: Path) -> str:
+def regions(models: Sequence[str]) -> Iterator[Region]:
+    for formula, (model, calls) in survey_regions(models).items():
+        (target,) = find_targets(model, calls[0].kind)
+        yield f"{model}: {formula}", replace(target, operations=tuple(calls))
+
+
+def fault(target: Target, folder: Path) -> str:
     """What keeps the scaffolded operator from closing the gap, or nothing."""
+    operations = target.operations
     if reason := next(filter(None, map(obstacle, operations)), None):
         return reason
-    target = Target(**vars(analysis), id="region", operations=tuple(operations), gap=None)
     try:
         drafts = drafts_for(target)
     except IronAnalyzeError as error:
@@ -58,11 +63,12 @@ def fault(analysis: Analysis, operations: Sequence[Finding], folder: Path) -> st
     return next((f"{m.status}: {m.reason}" for m in served if m.status != "native"), "")
 
 
-def report(title: str, regions: Iterator[Region]) -> None:
+def report(title: str, found: Iterator[Region]) -> None:
     passed = promised = broken = count = 0
-    for label, analysis, operations in regions:
+    for label, target in found:
+        operations = target.operations
         with tempfile.TemporaryDirectory() as folder:
-            problem = fault(analysis, operations, Path(folder)) if operations else ""
+            problem = fault(target, Path(folder)) if operations else ""
         marked = all(map(closes_unaided, operations))
         count, passed = count + 1, passed + (not problem)
         promised, broken = promised + marked, broken + (marked and bool(problem))
@@ -79,8 +85,7 @@ def main() -> None:
     if not arguments.models:
         report("ACT2CLS", activations())
     if not arguments.activations:
-        found = survey_regions(arguments.models).items()
-        report("Regions", ((f"{m}: {text}", analyse(m), calls) for text, (m, calls) in found))
+        report("Regions", regions(arguments.models))
 
 
 if __name__ == "__main__":
