@@ -16,21 +16,31 @@ if TYPE_CHECKING:
     from iron_analyze.report.findings import Finding
     from iron_analyze.report.gaps import Gap
     from iron_analyze.report.report import Report
+    from iron_analyze.running.result import Run
+    from iron_analyze.running.running import convert, run
     from iron_analyze.scaffolding.scaffold import Scaffold, scaffold
+    from iron_analyze.specifying.document import GapList, Spec
+    from iron_analyze.specifying.spec import spec
     from iron_analyze.surveying.ranking import Survey
     from iron_analyze.surveying.survey import survey
 
 __all__ = [
     "Finding",
     "Gap",
+    "GapList",
     "IronAnalyzeError",
     "Kernel",
     "Report",
+    "Run",
     "Scaffold",
+    "Spec",
     "Survey",
     "check",
+    "convert",
     "kernels",
+    "run",
     "scaffold",
+    "spec",
     "survey",
 ]
 
@@ -42,8 +52,14 @@ _MODULES = {
     "Finding": "report.findings",
     "Gap": "report.gaps",
     "Report": "report.report",
+    "convert": "running.running",
+    "run": "running.running",
+    "Run": "running.result",
     "scaffold": "scaffolding.scaffold",
     "Scaffold": "scaffolding.scaffold",
+    "spec": "specifying.spec",
+    "Spec": "specifying.document",
+    "GapList": "specifying.document",
     "survey": "surveying.survey",
     "Survey": "surveying.ranking",
 }

@@ -40,11 +40,17 @@ def load_kernels(
     return tuple(kernel for index, kernel in enumerate(kernels) if kernel not in kernels[:index])
 
 
+def kernels_by_folder(folders: Iterable[str | os.PathLike[str]]) -> dict[Path, list[Kernel]]:
+    """The kernels that can be launched: those of the given operators, then the bundled ones."""
+    given = {folder: _tested(folder) for folder in _operator_folders(folders)}
+    return given | {folder: entries_of(folder, "bundled") for folder in _folders_in(_BUNDLED)}
+
+
 def left_out(folders: Iterable[str | os.PathLike[str]], device: str) -> list[str]:
     """A note on each operator that does not count on `device`, with the command that mends it."""
     notes = []
     for folder in filter(needs_record, _operator_folders(folders)):
-        claimed = any(device in kernel.devices for kernel in _entries(folder, "operators"))
+        claimed = any(device in kernel.devices for kernel in entries_of(folder, "operators"))
         if claimed and (found := _standing(folder, device)).evidence is None:
             flags = f"--device {device}{' --hardware' * found.needs_hardware}"
             command = f"iron-analyze test {shlex.quote(str(folder))} {flags}"
@@ -67,7 +73,7 @@ def _operator_folders(folders: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 def _tested(folder: Path) -> list[Kernel]:
-    entries = _entries(folder, "operators")
+    entries = entries_of(folder, "operators")
     if not needs_record(folder):
         return entries
     claimed = {device for entry in entries for device in entry.devices}
@@ -91,7 +97,9 @@ def _registry(source: RegistrySource) -> list[Kernel]:
     if isinstance(source, Mapping):
         return read_kernels(source, "registry given as a dictionary", "user")
     if source == "bundled":
-        return [entry for folder in _folders_in(_BUNDLED) for entry in _entries(folder, "bundled")]
+        return [
+            entry for folder in _folders_in(_BUNDLED) for entry in entries_of(folder, "bundled")
+        ]
     if source in UPSTREAM:
         return _file(Path(__file__).with_name("data") / f"{source}.toml", str(source))
     path = Path(source).expanduser()
@@ -106,7 +114,7 @@ def _folders_in(folder: Path) -> list[Path]:
     return [file.parent for file in files]
 
 
-def _entries(folder: Path, name: str) -> list[Kernel]:
+def entries_of(folder: Path, name: str) -> list[Kernel]:
     return _file(folder / ENTRY_FILE, name)
 
 

@@ -12,7 +12,9 @@ import typer
 from iron_analyze.cli import output
 from iron_analyze.cli.check import check
 from iron_analyze.cli.kernels import kernels
+from iron_analyze.cli.run import run
 from iron_analyze.cli.scaffold import scaffold
+from iron_analyze.cli.spec import spec
 from iron_analyze.cli.survey import survey
 from iron_analyze.cli.test import test
 from iron_analyze.errors import IronAnalyzeError
@@ -27,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, scaffold, test, survey, kernels):
+for command in (check, spec, scaffold, test, survey, kernels, run):
     app.command()(command)
 
 

@@ -80,7 +80,7 @@ def scaffold(
     written = tuple(_written(root / draft.name, gap, draft) for gap, draft in drafts)
     device = analysis.report.device
     test = ["test", _argument(written[0].folder if len(written) == 1 else root)]
-    check = ["check", analysis.report.model.name, *getattr(analysis, "flags", ())]
+    check = ["check", analysis.report.model.name, *analysis.flags]
     return Scaffold(
         written,
         {gap: error.message for gap, error in failures.items()},

@@ -181,3 +181,5 @@ PAD = """
         const int from = own.first + i - 3, at = from - step * CHUNK;
         if (from < 1000 && at >= 0 && at < CHUNK) out.y[i] = shared.x[at];
     }"""
+
+MULTIPLY_ADD = "FOR(i, CHUNK) out.result[i] = float(own.x[i]) * float(own.w[i]) + own.y[i];"

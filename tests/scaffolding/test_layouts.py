@@ -112,6 +112,13 @@ def test_the_general_form(tmp_path):
     assert_computes(tmp_path, "copy", attributes, bodies.PAD, [x], F.pad(x, (3, 7)))
 
 
+def test_a_formula_that_is_not_compiled(tmp_path):
+    x, w, y = normal(40, 999), normal(999), normal(40, 1)
+    attributes = {"formula": "x * w + y", "operands": {"x": "full", "w": "row", "y": "column"}}
+    attributes |= {"rows": 40, "width": 999}
+    assert_computes(tmp_path, "pointwise", attributes, bodies.MULTIPLY_ADD, [x, w, y], x * w + y)
+
+
 def test_a_layer_too_wide_for_any_tile_is_refused():
     attributes = {"batch": 1, "tokens": 8, "channels": 64, "state_size": 4096, "gate": False}
     with pytest.raises(IronAnalyzeError, match="a core has 65,536"):

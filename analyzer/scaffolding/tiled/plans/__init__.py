@@ -32,4 +32,6 @@ _PLANS: Mapping[str, Callable[[Operation], Use]] = {
 
 
 def use_of(operation: Operation) -> Use:
+    if "formula" in operation.attributes:
+        return general.formula(operation)
     return _PLANS.get(operation.kind, general.general)(operation)

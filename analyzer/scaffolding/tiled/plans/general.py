@@ -1,19 +1,70 @@
 """Any other operation: all of the inputs that a tile of output can depend on stream past it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.registry import Operation, Tensor
+from iron_analyze.registry.formula import parse, reads_whole_rows
 from iron_analyze.registry.kinds import KINDS
-from iron_analyze.scaffolding.tiled.plan import HOLD, TYPES, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import HOLD, MAP, TYPES, Plan, Stage, Use, sentences, tile
 
 #: Kinds that change one axis and keep those before it apart, such as a pad or a top-k.
 _ALONG_AN_AXIS = ("copy", "select", "resample", "fft", "max_pool", "avg_pool")
+_LENGTHS = (4096, 2048, 1024, 512, 256, 128, 64, 32)
 
 
 def general(operation: Operation) -> Use:
+    if not operation.inputs or not operation.outputs or operation.kind not in KINDS:
+        raise IronAnalyzeError(
+            f"the {operation.kind} of {operation.layer} has no operands that tiles could carry",
+            "leave it on the CPU",
+        )
     inputs, outputs = _named("x", operation.inputs), _named("y", operation.outputs)
-    slices = _slices(operation)
+    return _streamed(operation, inputs, outputs, _slices(operation))
+
+
+def formula(operation: Operation) -> Use:
+    """Arithmetic that the row-wise compiler does not take, such as a sine."""
+    found = operation.attributes
+    rows, width = found["rows"], found["width"]
+    dtypes = [tensor.dtype for tensor in operation.inputs]
+    if len(dtypes) != len(found["operands"]):
+        dtypes = ["bfloat16"] * len(found["operands"])
+    inputs = {
+        name: Tensor((rows, width), dtype)
+        for name, dtype in zip(found["operands"], dtypes, strict=True)
+    }
+    result = Tensor((rows, width), operation.outputs[0].dtype)
+    if reads_whole_rows(parse(found["formula"])):
+        return _streamed(operation, inputs, {"result": result}, rows)
+    stage = Stage(
+        name="compute",
+        job="CHUNK elements at each step",
+        own=tile("Operands", *(f"{_c_type(t)} {name}[CHUNK]" for name, t in inputs.items())),
+        out=tile("Results", f"{_c_type(result)} result[CHUNK]"),
+        steps=sentences(f"For each element, result = {found['formula']}."),
+    )
+    return Use(
+        plan=Plan(
+            layout="elementwise",
+            formula=found["formula"],
+            flow=MAP,
+            stages=(stage,),
+            choices={"CHUNK": _LENGTHS},
+            traits={"inputs": {name: _numpy_type(t) for name, t in inputs.items()}},
+            needs_functions=True,
+        ),
+        extents={"CHUNK": -(-rows * width // 4)},
+        sizes={"rows": rows, "width": width},
+        small={"rows": 37, "width": 1001},
+        work=lambda rows, width: 64 * rows * width,
+    )
+
+
+def _streamed(
+    operation: Operation, inputs: dict[str, Tensor], outputs: dict[str, Tensor], slices: int
+) -> Use:
     stage = Stage(
         name="compute",
         job="PIECE neighbouring elements of each output's slice, while the same slice of each "
@@ -32,7 +83,6 @@ def general(operation: Operation) -> Use:
             "Write those that are copies at once; build the others up in scratch.",
         ),
     )
-    choices = (4096, 2048, 1024, 512, 256, 128, 64, 32)
     return Use(
         plan=Plan(
             layout="general",
@@ -40,7 +90,7 @@ def general(operation: Operation) -> Use:
             flow=HOLD,
             needs_functions=operation.kind not in ("copy", "gather", "select"),
             stages=(stage,),
-            choices={"PIECE": choices, "CHUNK": choices},
+            choices={"PIECE": _LENGTHS, "CHUNK": _LENGTHS},
             traits={
                 "slices": slices,
                 "index_limit": min(
@@ -51,8 +101,8 @@ def general(operation: Operation) -> Use:
             },
         ),
         extents={
-            "PIECE": -(-_longest(operation.outputs) // slices // 4),
-            "CHUNK": _longest(operation.inputs) // slices,
+            "PIECE": -(-_longest(outputs.values()) // slices // 4),
+            "CHUNK": _longest(inputs.values()) // slices,
         },
         sizes={},
         work=lambda: 0,
@@ -86,7 +136,7 @@ def _numpy_type(tensor: Tensor) -> str:
     return TYPES[_c_type(tensor)][0]
 
 
-def _longest(tensors: Sequence[Tensor]) -> int:
+def _longest(tensors: Iterable[Tensor]) -> int:
     return max(math.prod(tensor.shape) for tensor in tensors)
 
 
