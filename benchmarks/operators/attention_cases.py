@@ -40,9 +40,15 @@ def work(
     scores = heads * sum(len(mask.span(each, each, keys)) for each in range(keys - queries, keys))
     rows = heads * queries + kv_heads * len(mask.span(keys - queries, keys - 1, keys))
     live = np.s_[:, :, :keys]
+    expected = reference(
+        q, k[live], v[live], terms[..., :keys] if bias else None, logits, **settings
+    )
+    # A causal head's first rows are 30 times its last in size, so each row is judged by its own.
+    row_size = np.sqrt(np.mean(expected**2, axis=-1, keepdims=True))
+    attention = Attention(**settings)
     return Work(
-        lambda: Attention(**settings)(q, k, v, terms, logits, length=keys if capacity else None),
-        reference(q, k[live], v[live], terms[..., :keys] if bias else None, logits, **settings),
+        lambda: attention(q, k, v, terms, logits, length=keys if capacity else None) / row_size,
+        expected / row_size,
         bytes=2 * (batch * rows * (size + value_size) + scores * bias),
         macs=batch * scores * (size + value_size),
     )

@@ -41,10 +41,14 @@ def pack_header(
             tiling.tiles,
             tiling.cores.bit_length() - 1,
         ),
-        sinks is not None,
     ]
-    factors = [*_parts(to_exponent), *_parts(1 / unit), _HEADROOM_BITS / to_exponent, 0]
-    fields = [np.array(counts, np.int32), np.float32([scale / unit]), np.array(factors, bfloat16)]
+    factors = [*_parts(to_exponent), *_parts(1 / unit), _HEADROOM_BITS / to_exponent]
+    fields = [
+        np.array(counts, np.int32),
+        np.array([unit, scale / unit], np.float32),
+        np.array(factors, bfloat16),
+        np.array([sinks is not None], np.uint16),
+    ]
     if sinks is not None:
         fields.append(np.maximum(sinks.astype(np.float64) / unit, _LOWEST_TOP).astype(np.float32))
     return np.concatenate([field.view(bfloat16) for field in fields])

@@ -29,11 +29,11 @@ struct Header {
   int32 behind, ahead;  // how far a query sees on each side
   uint32 chunk;
   uint32 heads, sheet_heads, sheet_jobs, tiles, core_bits;
-  uint32 has_sinks;
-  float scale_over_cap;
+  float unit, scale_over_cap;
   bfloat16 to_exponent[3];  // parts of unit * log2(e)
   bfloat16 to_score[3];     // parts of 1 / unit
-  bfloat16 headroom, unused;
+  bfloat16 headroom;
+  uint16 has_sinks;
 };
 static_assert(sizeof(Header) == 64);
 
@@ -168,10 +168,13 @@ MM_INLINE bool exceeds_headroom(const float *scores, const Tile &tile, const Hea
   return !(most <= headroom).full();
 }
 
-MM_INLINE Real highest(const float *scores, const Tile &tile) {
-  Real most = load(tile.top);
+// Rows within the headroom keep their top, so that a rounded factor never scales much weight.
+MM_INLINE Real next_top(const float *scores, const Tile &tile, const Header &header) {
+  const Real top = load(tile.top);
+  Real most = top;
   MM_ROLLED for (unsigned i = 0; i < TILE_SCORES; i += LANES) most = vm::maximum(most, load(scores + i));
-  return fold(most, [](const Real &a, const Real &b) { return vm::maximum(a, b); });
+  most = fold(most, [](const Real &a, const Real &b) { return vm::maximum(a, b); });
+  return vm::where(vm::Bf16((most - top).rounded()) > vm::spread(header.headroom), most, top);
 }
 
 // Finds the keys that each row of a tile sees. `row` counts from the start of its sheet.
@@ -352,7 +355,7 @@ void attention_weigh(int32 *__restrict settings_buffer, float *__restrict state,
     Tile &tile = tiles_in(state)[index];
     float *own = scores + index * TILE_SCORES;
     if ((key < tile.all_from) | (key + BLOCK > tile.all_to)) hide_unseen(own, tile, key);
-    if (exceeds_headroom(own, tile, settings.header)) raise_top(tile, highest(own, tile), weight);
+    if (exceeds_headroom(own, tile, settings.header)) raise_top(tile, next_top(own, tile, settings.header), weight);
   }
   for_each_part<TILE_SCORES / (4 * LANES)>(settings, [&](unsigned index, unsigned part) {
     Tile &tile = tiles_in(state)[index];
@@ -393,12 +396,15 @@ void attention_add_values(bfloat16 *__restrict values, int32 *__restrict setting
 void attention_merge(float *__restrict other_state, int32 *__restrict settings_buffer,
                      float *__restrict state) {
   const Header &header = settings_in(settings_buffer).header;
-  const Weight weight(header);
+  const Real unit = spread(header.unit);
   MM_ROLLED for (unsigned index = 0; index < header.tiles; index++) {
     Tile &tile = tiles_in(state)[index];
     const Tile &other = tiles_in(other_state)[index];
     const Real top = vm::maximum(load(tile.top), load(other.top));
-    const vm::Bf16 own_factor(weight(load(tile.top) - top)), factor(weight(load(other.top) - top));
+    // One of the two factors is 1. The other may be near it, and a bfloat16 would be too coarse.
+    const Real lead = load(tile.top) - load(other.top), smaller = vm::exp(-vm::abs(lead) * unit);
+    const Real own_factor = vm::where(vm::is_negative(lead), smaller, Real(1.0f));
+    const Real factor = vm::where(vm::is_negative(lead), Real(1.0f), smaller);
     store(tile.top, top);
     store(tile.total, load(tile.total) * own_factor + load(other.total) * factor);
     MM_ROLLED for (unsigned i = 0; i < VALUE * ROWS; i += LANES) {
