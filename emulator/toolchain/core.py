@@ -23,7 +23,8 @@ class Core:
         return self._states[image]
 
     def reset(self) -> None:
-        for words in (self.modes, *self._states.values()):
+        self.modes.fill(0)
+        for words in self._states.values():
             words.fill(0)
 
     def block_runs(self, entry: Entry) -> NDArray[np.int64]:

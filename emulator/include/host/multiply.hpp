@@ -122,4 +122,11 @@ accum<Tag, N> accumulate(accum<Tag, N> total, const vector<T, Count> &weights, u
   return total;
 }
 
+template <unsigned N, class T, unsigned Count, class Data, class... Vectors>
+auto accumulate(const vector<T, Count> &weights, unsigned first, const vector<Data, N> &v,
+                const Vectors &...vectors) {
+  return accumulate<N>(zeros<iron::product_tag<accauto, T, Data>, N>(), weights, first, v,
+                       vectors...);
+}
+
 }  // namespace aie

@@ -48,6 +48,16 @@ class vector : public iron::parts<vector, T, N> {
   static constexpr unsigned bytes() { return vector::bits() / 8; }
 
   vector() = default;
+
+  // Lanes past the last value are undefined.
+  template <class... Rest>
+  explicit vector(T first, Rest... rest) {
+    static_assert(sizeof...(rest) < N, "there are more values than the vector has lanes");
+    unsigned index = 0;
+    set(first, index);
+    (set(rest, ++index), ...);
+  }
+
   vector(const native_type &value) { this->raw = value.raw; }
   operator native_type() const { return to_native(); }
   native_type to_native() const { return iron::wrap<native_type>(this->raw); }

@@ -19,6 +19,8 @@ CASES = {
     "aie::add(aie::mul(a, b), a).to_vector<int16>()": A * B + A,
     "aie::accumulate<32>(aie::zeros<acc32, 32>(), a, 1, a, b).to_vector<int16>()": A[1] * A
     + A[2] * B,
+    "aie::accumulate<32>(aie::vector<int16, 8>(2, four), 0, a, b).to_vector<int16>()": 2 * A
+    + 4 * B,
     "aie::max(a, b)": np.maximum(A, B),
     "aie::clamp(a, int16(-9), int16(9))": A.clip(-9, 9),
     "aie::select(a, b, aie::lt(a, int16(0)) & ~aie::ge(b, a))": np.where((A < 0) & (B < A), B, A),

@@ -37,7 +37,7 @@ def kernels():
     return build(
         {
             "mode(int mode)": "aie::set_rounding(aie::rounding_mode(mode));",
-            "saturate(int mode)": "aie::set_saturation(aie::saturation_mode(mode));",
+            "saturate(int n)": "aie::tile::current().set_saturation(aie::saturation_mode(n));",
             "narrow(float *x, bfloat16 *y)": mapped("Floats(v).to_vector<bfloat16>()"),
             "cast(float *x, bfloat16 *y)": f"for (int i = 0; i < {SIZE}; ++i) y[i] = x[i];",
             "scalar_sum(bfloat16 *x, bfloat16 *y)": "y[0] = x[0] + x[1]; y[1] = x[0] > x[1];",
