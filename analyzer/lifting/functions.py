@@ -55,10 +55,13 @@ class Function:
 
 def function_of(item: Any) -> Function:
     """The function as it was written, beneath its decorators."""
-    if hasattr(item, "kernel_layer_name") and "func" in _closure(getattr(item, "forward", None)):
-        # `kernels` turns a function that a Hub kernel may replace into a module.
-        item = _closure(item.forward)["func"]
+    # `kernels` turns a function that a Hub kernel may replace into a module.
+    item = item.forward if is_marked_function(item) else item
     found = inspect.unwrap(getattr(item, "__func__", item))
+    if isinstance(found, FunctionType) and found.__globals__["__name__"].startswith("kernels."):
+        # Its wrappers do not name what they wrap.
+        cells = (cell.cell_contents for cell in found.__closure__ or ())
+        return function_of(next((c for c in cells if isinstance(c, FunctionType)), None))
     if not isinstance(found, FunctionType) or found.__name__ == "<lambda>":
         raise UnliftableError(f"{item!r} has no source")
     return Function(found.__code__, found.__globals__)
@@ -66,10 +69,6 @@ def function_of(item: Any) -> Function:
 
 def is_marked_function(item: Any) -> bool:
     return hasattr(item, "kernel_layer_name") and "<locals>" in type(item).__qualname__
-
-
-def _closure(function: Any) -> dict[str, Any]:
-    return dict(inspect.getclosurevars(function).nonlocals) if inspect.ismethod(function) else {}
 
 
 @functools.cache

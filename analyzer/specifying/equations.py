@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from iron_analyze.lifting.gating import expert_activation
 from iron_analyze.registry import Operation
-from iron_analyze.registry.formula import DEFINITIONS, named, parse
+from iron_analyze.registry.formula import DEFINITIONS, parse
 from iron_analyze.registry.kernel import show
 
 Attributes = Mapping[str, Any]
@@ -216,13 +217,11 @@ def _experts(a: Attributes) -> Iterator[str]:
     yield f"for each token t and each j < {a['top_k']}, with expert e = indices[t, j]:"
     for name in ["gate", "up"][not a["gated"] :]:
         yield f"  {name} = {row} @ the {name} matrix of e{bias}"
-    names = {"x": "gate", "y": "up"} if a["gated"] else {"x": "up"}
-    activation = a["activation"] or "x"
-    formula = parse(activation).substitute({named(k): named(v) for k, v in names.items()})
-    yield f"  hidden = {formula if a['activation'] else 'the activation in the source below'}"
+    formula = expert_activation(a)
+    yield f"  hidden = {formula or 'the activation in the source below'}"
     down = f"hidden @ the down matrix of e{bias}"
     yield f"  result[t] += {down if a['scales_input'] else f'weights[t, j] * ({down})'}"
-    yield from _definitions(activation)
+    yield from _definitions(str(formula or "x"))
 
 
 def _selective_scan(a: Attributes) -> Iterator[str]:

@@ -57,7 +57,9 @@ def gather(target: Target) -> Facts:
     return Facts(
         operands={phase: operands_of(each, phase) for phase, each in sites.items()},
         excerpts=excerpts,
-        statements=statements if is_part and target.kind != "moe_experts" else [],
+        statements=statements
+        if is_part and target.kind not in ("moe_experts", *RECURRENCES)
+        else [],
         calls=_calls(site),
         config=_settings(target, site, read),
         hub_kernels=hub_kernels.marked(names) + hub_kernels.for_interface(target.kind),

@@ -15,7 +15,7 @@ from iron_analyze.scaffolding.rendering import render
 _WIDTH = 80
 _LONGEST_VALUE = 100
 #: An underscore inside a word is safe, and names are full of those.
-_SPECIAL = re.compile(r"[\\`*\[\]<&|~]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]|(?<=:)/(?=/)|(?<=www)\.")
+_SPECIAL = re.compile(r"[\\`*\[\]&|~]|<(?![ =]|\d+,)|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]")
 _CODE_SPAN = re.compile(r"(?<![\\`])(`+)[^`].*?\1(?!`)")
 #: At the start of a line, these would begin a list, a heading, a quote or a fence.
 _BLOCK_START = re.compile(r" (?=[-+*#>=]|\d+[.)](?: |$)|```)")

@@ -14,8 +14,8 @@ _RELATED = {
     "linear": ("matmul",),
     "matmul": ("linear",),
     "attention": ("matmul", "softmax"),
-    "moe_experts": ("linear", "matmul"),
-    "moe_router": ("linear", "matmul", "softmax"),
+    "moe_experts": ("matmul", "linear"),
+    "moe_router": ("matmul", "softmax", "linear"),
     "conv1d": ("conv2d", "matmul"),
     **dict.fromkeys(["conv2d", "conv3d", "conv_transpose"], ("conv2d", "conv1d", "matmul")),
     **dict.fromkeys(["max_pool", "avg_pool"], ("max_pool", "avg_pool", "reduce", "conv2d")),
@@ -53,7 +53,7 @@ def nearest_kernels(target: Target) -> list[Neighbour]:
         elif kernel.kind == operation.kind or kernel in operation.kernels:
             ranked.append(_trial(target, kernel))
         elif kernel.kind in related:
-            relation = f"It is a {kernel.kind} kernel, to borrow from."
+            relation = "It is of a related kind."
             ranked.append(((3, related.index(kernel.kind), len(kernel.made_of)), kernel, relation))
     found: dict[str, Neighbour] = {}
     for _, kernel, relation in sorted(ranked, key=lambda entry: entry[0]):

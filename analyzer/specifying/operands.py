@@ -36,11 +36,7 @@ def operands_of(site: Site, phase: str) -> list[Operand]:
         found[1:] = [Operand("indices", "input", choices, found[1].dtype)]
         found.append(Operand("weights", "input", choices, found[0].dtype))
     found += _other_weights(site, {operand.parameter for operand in found})
-    results = {"moe_router": ("weights", "indices")}.get(group.kind, ("result", "next state"))
-    for index, use in enumerate(group.outputs):
-        name = results[index] if index < len(results) and _has_named_results(site) else "result"
-        name = results[-1] if group.kind == "moe_router" and len(group.outputs) == 1 else name
-        name += f"{index + 1}" * (index > 0 and name == "result")
+    for name, use in zip(_result_names(site), group.outputs, strict=False):
         role = "state" if name == "next state" else "output"
         found.append(Operand(name, role, list(use.shape), describe(use).dtype))
     return found
@@ -59,8 +55,13 @@ def unpacking_operands(operation: Operation) -> list[Operand]:
     ]
 
 
-def _has_named_results(site: Site) -> bool:
-    return site.group.kind == "moe_router" or site.own[0].function is None
+def _result_names(site: Site) -> list[str]:
+    count = len(site.group.outputs)
+    if site.group.kind == "moe_router":
+        return ["weights", "indices"][-count:]
+    if site.own[0].function is None and count == 2:
+        return ["result", "next state"]
+    return ["result", *(f"result{number}" for number in range(2, count + 1))]
 
 
 def _inputs(site: Site) -> Iterator[tuple[str, Use]]:
@@ -86,7 +87,11 @@ def _operand(site: Site, name: str, use: Use, phase: str) -> Operand:
     if name == "state" or is_cache:
         role = "state"
     parameter = _relative(site, weight.name) if weight else ""
-    return Operand(name, role, list(use.shape), describe(use).dtype, parameter)
+    shape = list(use.shape)
+    if site.own[0].function is None:
+        # The step of a recurrence is given its weights spread over the state.
+        shape = [size if stride else 1 for size, stride in zip(*use.layout[:2], strict=True)]
+    return Operand(name, role, shape, describe(use).dtype, parameter)
 
 
 def _other_weights(site: Site, listed: set[str]) -> Iterator[Operand]:
@@ -97,7 +102,10 @@ def _other_weights(site: Site, listed: set[str]) -> Iterator[Operand]:
             if weight is not None and (name := _relative(site, weight.name)) not in listed:
                 listed.add(name)
                 dtype = str(weight.dtype).removeprefix("torch.")
-                yield Operand(name, "weight", list(weight.layout.shape), dtype, name)
+                label = name
+                if site.group.kind == "moe_router" and node.name == "add":
+                    label = "selection_bias" if site.group.attributes["selection_bias"] else name
+                yield Operand(label, "weight", list(weight.layout.shape), dtype, name)
 
 
 def _relative(site: Site, name: str) -> str:

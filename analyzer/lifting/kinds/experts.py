@@ -1,34 +1,23 @@
 """The experts of a mixture: from the router's choices to one row for each token."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import nn
 
 from iron_analyze.lifting.draft import Draft, call_text, from_template
 from iron_analyze.lifting.functions import UnliftableError, function_of
+from iron_analyze.lifting.gating import expert_activation
 from iron_analyze.lifting.kinds import router
 from iron_analyze.lifting.lifter import Lifter
 from iron_analyze.lifting.observing import Site
 from iron_analyze.lifting.probe import TOKENS, Probe
-from iron_analyze.registry.formula import Formula, named, parse
 from iron_analyze.scaffolding.rendering import render
 from iron_analyze.scaffolding.rowwise.torch_source import torch_statements
 from iron_analyze.scan.recognise.group import is_inside
 
 _TEST_WIDTH = 8
-
-
-def activation(attributes: Mapping[str, Any]) -> Formula | None:
-    """The formula between the two products, over `gate` and `up`."""
-    if not attributes["activation"]:
-        return None
-    formula = parse(attributes["activation"])
-    names = {"x": "gate", "y": "up"} if attributes["gated"] else {"x": "up"}
-    if set(formula.names()) != names.keys():
-        return None
-    return formula.substitute({named(old): named(new) for old, new in names.items()})
 
 
 def reference(site: Site) -> Draft:
@@ -47,7 +36,11 @@ def reference(site: Site) -> Draft:
         call = call_text(lifter.lift(forward, {"self": module}, parameters, "run_experts"), values)
         dense = len(parameters) == 1
         return from_template("experts", operands, lifter, call=call, dense=dense, a=attributes)
-    if attributes.get("irregular") or (formula := activation(attributes)) is None:
+    return from_attributes(attributes, operands)
+
+
+def from_attributes(attributes: Mapping[str, Any], operands: Sequence[str]) -> Draft:
+    if attributes.get("irregular") or (formula := expert_activation(attributes)) is None:
         raise UnliftableError("its experts are more than two products around an activation")
     lines = torch_statements(formula, formula.names())
     return from_template("experts", operands, call=None, activation=lines, a=attributes)

@@ -1,0 +1,3 @@
+from tests.check.conftest import cache, saved
+
+__all__ = ["cache", "saved"]
