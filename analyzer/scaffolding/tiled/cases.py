@@ -6,8 +6,8 @@ from typing import Any
 from iron_analyze.scaffolding.tiled.plan import Sizes, Use
 from iron_analyze.scaffolding.tiled.tiling import Family
 
-#: The multiply-adds that the emulator gets through in a few seconds.
-WORK_LIMIT = 1 << 26
+#: The multiply-adds that the emulator gets through in seconds, even in a scalar kernel.
+WORK_LIMIT = 1 << 31
 
 #: By name, what a case changes in the sizes and settings of the heaviest operation.
 Cases = dict[str, Sizes]

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 ALIGNMENT = 64
+#: Making, laying out and comparing one element takes a test as long as this many multiply-adds.
+ELEMENT_WORK = 64
 
 #: A C type's name in NumPy, and its size.
 TYPES: Mapping[str, tuple[str, int]] = {

@@ -3,6 +3,7 @@
 from iron_analyze.registry import Operation
 from iron_analyze.scaffolding.tiled.plan import (
     ACCUMULATE,
+    ELEMENT_WORK,
     HOLD,
     Plan,
     Stage,
@@ -35,7 +36,7 @@ def attention(operation: Operation) -> Use:
         small={"batch": 2, "kv_heads": 2, "group": min(group, 3), "queries": 47, "keys": 150},
         small_options={name: 40 for name, span in spans.items() if span},
         work=lambda batch, kv_heads, group, queries, keys, **_: (
-            batch * kv_heads * keys * width * (group * queries + 8)
+            batch * kv_heads * keys * (width + ELEMENT_WORK) * (group * queries + ELEMENT_WORK)
         ),
         pinned=("head_dim", "value_dim", "causal"),
         optional=("window", "chunk"),

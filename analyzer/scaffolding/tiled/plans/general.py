@@ -7,7 +7,17 @@ from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.registry import Operation, Tensor
 from iron_analyze.registry.formula import parse, reads_whole_rows
 from iron_analyze.registry.kinds import KINDS
-from iron_analyze.scaffolding.tiled.plan import HOLD, MAP, TYPES, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import (
+    ELEMENT_WORK,
+    HOLD,
+    MAP,
+    TYPES,
+    Plan,
+    Stage,
+    Use,
+    sentences,
+    tile,
+)
 
 #: Kinds that change one axis and keep those before it apart, such as a pad or a top-k.
 _ALONG_AN_AXIS = ("copy", "select", "resample", "fft", "max_pool", "avg_pool")
@@ -58,7 +68,7 @@ def formula(operation: Operation) -> Use:
         extents={"CHUNK": -(-rows * width // 4)},
         sizes={"rows": rows, "width": width},
         small={"rows": 37, "width": 1001},
-        work=lambda rows, width: 64 * rows * width,
+        work=lambda rows, width: 4 * ELEMENT_WORK * rows * width,
     )
 
 

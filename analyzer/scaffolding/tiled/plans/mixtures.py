@@ -3,6 +3,7 @@
 from iron_analyze.registry import Operation
 from iron_analyze.scaffolding.tiled.plan import (
     ACCUMULATE,
+    ELEMENT_WORK,
     Plan,
     Stage,
     Use,
@@ -76,7 +77,7 @@ def router(operation: Operation) -> Use:
         extents={"ROWS": found["tokens"], "DEPTH": found["hidden_size"]},
         sizes={name: found[name] for name in ("tokens", "hidden_size", "experts")},
         small={"tokens": 70, "hidden_size": 300},
-        work=lambda tokens, hidden_size, experts: (tokens + 8) * hidden_size * (experts + 8),
+        work=lambda tokens, hidden_size, experts: tokens * hidden_size * (experts + ELEMENT_WORK),
         pinned=(*_ROUTING, *_own_width(found.get("irregular"))),
     )
 
@@ -139,7 +140,7 @@ def experts(operation: Operation) -> Use:
         sizes={name: found[name] for name in names},
         small=dict(zip(names, (100, 3, min(top_k, 2), 140, 270), strict=True)),
         work=lambda tokens, experts, top_k, intermediate_size, hidden_size: (
-            3 * intermediate_size * hidden_size * (tokens * top_k + 8 * experts)
+            3 * intermediate_size * hidden_size * (tokens * top_k + ELEMENT_WORK * experts)
         ),
         pinned=(
             "gated",

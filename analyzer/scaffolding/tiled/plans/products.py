@@ -1,7 +1,17 @@
 """Matrix products: a column shares rows of x, and each core has its own columns of w."""
 
+import math
+
 from iron_analyze.registry import Operation
-from iron_analyze.scaffolding.tiled.plan import ACCUMULATE, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import (
+    ACCUMULATE,
+    ELEMENT_WORK,
+    Plan,
+    Stage,
+    Use,
+    sentences,
+    tile,
+)
 
 #: Tiles are made of the blocks of aie::mmul<4, 8, 8>, which both devices have.
 BLOCKS_OF_X = "[ROWS / 4][DEPTH / 8][4][8]"
@@ -45,7 +55,7 @@ def matmul(operation: Operation) -> Use:
         },
         small={"matrices": 2, "rows": 70, "out_features": 300, "in_features": 150},
         work=lambda matrices, rows, out_features, in_features: (
-            matrices * (rows + 8) * (in_features + 8) * (out_features + 32)
+            matrices * math.prod(n + ELEMENT_WORK for n in (rows, in_features, out_features))
         ),
         optional=("batch",),
     )

@@ -3,7 +3,15 @@
 import math
 
 from iron_analyze.registry import Operation
-from iron_analyze.scaffolding.tiled.plan import ACCUMULATE, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import (
+    ACCUMULATE,
+    ELEMENT_WORK,
+    Plan,
+    Stage,
+    Use,
+    sentences,
+    tile,
+)
 from iron_analyze.scaffolding.tiled.plans.general import general
 
 _FOLDS = ("sum", "mean", "max", "min", "var", "std", "norm", "logsumexp")
@@ -55,7 +63,7 @@ def reduce(operation: Operation) -> Use:
         small={"outer": 150, "width": 600}
         if along_rows
         else {"outer": 3, "inner": 600, "width": 70},
-        work=lambda outer, inner, width: 8 * outer * inner * width,
+        work=lambda outer, inner, width: ELEMENT_WORK * outer * inner * width,
         pinned=("function", *("inner",) * along_rows),
     )
 
@@ -114,6 +122,6 @@ def group_norm(operation: Operation) -> Use:
             "length": math.prod(lengths),
         },
         small={"batch": 2, "length": 700, "per_group": 7},
-        work=lambda **sizes: 16 * math.prod(sizes.values()),
+        work=lambda **sizes: 2 * ELEMENT_WORK * math.prod(sizes.values()),
         pinned=("affine",),
     )

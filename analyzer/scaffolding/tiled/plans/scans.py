@@ -1,9 +1,20 @@
 """Recurrences: each core keeps a slice of the state, while the tokens stream past it."""
 
 from iron_analyze.registry import Operation
-from iron_analyze.scaffolding.tiled.plan import SCAN, Plan, Stage, Use, round_up, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import (
+    ELEMENT_WORK,
+    SCAN,
+    Plan,
+    Stage,
+    Use,
+    round_up,
+    sentences,
+    tile,
+)
 
 _TOKENS = (32, 16, 8, 4, 1)
+#: An update of the state is in float, so each of its products takes several of bfloat16.
+_UPDATE_WORK = 32
 _COUNT = "int32_t tokens // those not padding"
 _EACH_TOKEN = "Do what follows for each real token t in turn: padding would decay the state."
 _GATE = "Multiply y[t] by silu(z[t])."
@@ -54,7 +65,7 @@ def selective_scan(operation: Operation) -> Use:
         sizes={name: found[name] for name in ("batch", "tokens", "channels", "state_size")},
         small={"batch": 2, "tokens": 70, "channels": 300},
         work=lambda batch, tokens, channels, state_size: (
-            16 * batch * tokens * channels * state_size
+            ELEMENT_WORK * batch * tokens * channels * state_size
         ),
         pinned=("state_size",),
     )
@@ -107,7 +118,7 @@ def ssd_scan(operation: Operation) -> Use:
         },
         small={"batch": 2, "tokens": 37, "groups": 2, "per_group": 3},
         work=lambda batch, tokens, groups, per_group, head_dim, state_size: (
-            3 * batch * (tokens + 4) * groups * per_group * head_dim * state_size
+            _UPDATE_WORK * batch * (tokens + 4) * groups * per_group * head_dim * state_size
         ),
         pinned=("state_size", "softplus"),
     )
@@ -161,7 +172,7 @@ def gated_delta_rule(operation: Operation) -> Use:
         },
         small={"batch": 2, "tokens": 37, "key_heads": 2},
         work=lambda batch, tokens, key_heads, group, key_dim, value_dim: (
-            4 * batch * (tokens + 4) * key_heads * group * key_dim * value_dim
+            _UPDATE_WORK * batch * (tokens + 4) * key_heads * group * key_dim * value_dim
         ),
         pinned=("key_dim", "l2_norm"),
     )

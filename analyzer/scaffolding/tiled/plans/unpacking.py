@@ -3,7 +3,7 @@
 import math
 
 from iron_analyze.registry import Operation
-from iron_analyze.scaffolding.tiled.plan import MAP, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import ELEMENT_WORK, MAP, Plan, Stage, Use, sentences, tile
 
 _NARROWEST_TILE = 128
 
@@ -56,6 +56,6 @@ def dequantize(operation: Operation) -> Use:
         extents={"COLUMNS": found["in_features"]},
         sizes={"rows": math.prod(stack), "columns": found["in_features"]},
         small={"rows": 2 * height + 70, "columns": 640 if 640 % (width or 1) == 0 else 3 * width},
-        work=lambda rows, columns: 16 * rows * columns,
+        work=lambda rows, columns: 2 * ELEMENT_WORK * rows * columns,
         pinned=("method", "format", "bits", "group_size"),
     )

@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from iron_analyze.registry import Operation
-from iron_analyze.scaffolding.tiled.plan import ACCUMULATE, Plan, Stage, Use, sentences, tile
+from iron_analyze.scaffolding.tiled.plan import (
+    ACCUMULATE,
+    ELEMENT_WORK,
+    Plan,
+    Stage,
+    Use,
+    sentences,
+    tile,
+)
 from iron_analyze.scaffolding.tiled.plans.general import general
 
 _SPAN = {"SPAN": "(POSITIONS - 1) * STRIDE + (TAPS - 1) * DILATION + 1"}
@@ -60,7 +68,10 @@ def convolution(operation: Operation) -> Use:
         },
         small=small,
         work=lambda batch, groups, lengths, inputs=1, outputs=1, **_: (
-            groups * (inputs * outputs + 8) * taps * (batch * math.prod(lengths) // slowdown + 8)
+            groups
+            * taps
+            * (inputs * outputs + ELEMENT_WORK)
+            * (batch * math.prod(lengths) // slowdown + ELEMENT_WORK)
         ),
         pinned=(*_GEOMETRY, "grouping", "causal", "padding", "padding_end", "output_padding"),
     )
@@ -86,7 +97,9 @@ def pool(operation: Operation) -> Use:
             "lengths": operation.inputs[0].shape[-found["rank"] :],
         },
         small={"batch": 2, "lengths": _small_lengths(found, False), "channels": 150},
-        work=lambda batch, channels, lengths: 8 * batch * channels * math.prod(lengths) * overlap,
+        work=lambda batch, channels, lengths: (
+            ELEMENT_WORK * batch * channels * math.prod(lengths) * overlap
+        ),
         pinned=_GEOMETRY,
         optional=("ceil_mode",),
     )
