@@ -17,9 +17,10 @@ from iron_analyze.registry.formula import (
 )
 from iron_analyze.registry.replay import same_function
 
-MAX_OPERANDS = 5
+MAX_OPERANDS = 6
 MAX_PARAMETERS = 3
 _MAX_CUTS = 64
+_LARGEST_INNER_CUT = 4
 _COMMON_PARAMETER_VALUES = (0.0, 1.0, -1.0, math.inf, -math.inf)
 
 
@@ -137,7 +138,7 @@ def _cuts(formula: Formula) -> tuple[frozenset[Formula], ...]:
         for choice in itertools.product(*map(_cuts, formula.arguments))
         if formula.arguments
     )
-    small = sorted((cut for cut in merged if len(cut) <= MAX_OPERANDS), key=len)
+    small = sorted((cut for cut in merged if len(cut) <= _LARGEST_INNER_CUT), key=len)
     leaves = frozenset(map(named, formula.names()))
     return tuple(dict.fromkeys([frozenset({formula}), leaves, *small[:_MAX_CUTS]]))
 

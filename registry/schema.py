@@ -15,7 +15,7 @@ from iron_analyze.registry.patterns import MAX_OPERANDS, MAX_PARAMETERS
 FORMAT = 1
 DTYPES = (
     *("bfloat16", "float16", "float32"),
-    *("int4", "int8", "int16", "int32", "int64", "uint4", "uint8", "uint16"),
+    *("int4", "int8", "int16", "int32", "int64", "uint4", "uint8", "uint16", "bool"),
 )
 _NAME = re.compile(r"\w[\w.\-]*")
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.custom_code import config_reference, model_reference
@@ -38,10 +39,7 @@ def take_inventory(source: ModelSource) -> tuple[str, tuple[Operation, ...], tup
     reader = Reader(SourceFiles(source.custom_code))
     notes: list[str] = []
     try:
-        find_classes = _custom_classes if source.custom_code else _shipped_classes
-        model_class, config_class = find_classes(reader, source, notes)
-        config = configs.make_config(reader, config_class, copy.deepcopy(dict(source.config)))
-        layers = list_layers(reader, reader.instantiate(model_class, [config], {}))
+        model_class, _, layers = build_layers(reader, source, notes)
         find_twin = functools.cache(same_as)
         described = [_operation(reader, layer, find_twin, source) for layer in layers]
     except (OutOfSteps, RecursionError) as error:
@@ -53,6 +51,16 @@ def take_inventory(source: ModelSource) -> tuple[str, tuple[Operation, ...], tup
     if not all(layer.certain for layer in layers):
         notes.append("Some layers depend on values that the source does not settle; see remarks.")
     return model_class.name, tuple(filter(None, described)), tuple(notes)
+
+
+def build_layers(
+    reader: Reader, source: ModelSource, notes: list[str]
+) -> tuple[Class, Any, list[Layer]]:
+    """The model's class, its config, and the layers that its constructor would build."""
+    find_classes = _custom_classes if source.custom_code else _shipped_classes
+    model_class, config_class = find_classes(reader, source, notes)
+    config = configs.make_config(reader, config_class, copy.deepcopy(dict(source.config)))
+    return model_class, config, list_layers(reader, reader.instantiate(model_class, [config], {}))
 
 
 def _custom_classes(reader: Reader, source: ModelSource, notes: list[str]) -> tuple[Class, object]:

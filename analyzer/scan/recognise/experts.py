@@ -1,11 +1,12 @@
 """Mixtures of experts: a selection, and the matrix products whose weights it selects."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import nn
 
+from iron_analyze.registry.formula import named
 from iron_analyze.scan.recognise.arithmetic import template
 from iron_analyze.scan.recognise.group import (
     MATMULS,
@@ -241,5 +242,15 @@ def _activation(
     arithmetic = [node for node in nodes if not _adds_bias(node)]
     for region in split_into_regions(arithmetic, calls, across_modules=True):
         if region[0] is root:
-            return region, lower(region[0], set(region))
+            lowered = lower(region[0], set(region))
+            return region, lowered and _in_stored_order(lowered)
     return [], None
+
+
+def _in_stored_order(activation: Lowered) -> Lowered:
+    """Names the two halves of a gated product x and y in the order of the experts' rows."""
+    x, y = (activation.operands.get(name) for name in "xy")
+    if x is None or y is None or x.use.layout.offset <= y.use.layout.offset:
+        return activation
+    swapped = activation.formula.substitute({named("x"): named("y"), named("y"): named("x")})
+    return replace(activation, formula=swapped, operands={**activation.operands, "x": y, "y": x})

@@ -15,6 +15,7 @@ from iron_analyze.registry.formula import (
     named,
     number,
     parse,
+    reads_whole_rows,
 )
 from iron_analyze.registry.patterns import simplify
 from iron_analyze.scan.recognise import arithmetic
@@ -23,8 +24,8 @@ from iron_analyze.scan.trace.graph import Node, Origin, Use, whole
 from iron_analyze.scan.trace.indexing import Integers, flat_index, index_of, offsets_of
 from iron_analyze.scan.trace.values import as_array, evaluate
 
-#: Without a reduction, a few elements are enough to tell operands apart.
-_PROBED = 16
+#: Without a reduction, this many elements of a row are followed.
+_PROBED = 1 << 14
 _LARGEST_READ_MASK = 1 << 22
 _ACTIVATION_NAMES = "xyzuv"
 _SIDES = ("where(x, value, 0)", "where(x, 0, value)")
@@ -40,8 +41,8 @@ class Operand:
 
     #: The views that lead from the region's result down to it.
     trail: tuple[Use, ...]
-    #: Whether it has one value along a whole row.
-    is_flat: bool
+    #: For how many neighbouring elements of a row it has one value; None for all that were tried.
+    run: int | None
     #: What the host makes of it first, each a formula of `x`.
     preparations: tuple[Formula, ...] = ()
 
@@ -62,11 +63,20 @@ class Lowered:
 def lower(root: Node, region: Collection[Node]) -> Lowered | None:
     """None if the region is not one function applied to every row."""
     size = root.output.layout.size
-    for width, axis, index in _candidate_rows(root, region):
+    rows = list(_candidate_rows(root, region))
+    while rows:
+        width, axis, index = rows.pop(0)
         walk = _Walk(region, width)
         try:
             formula = walk.formula(whole(root.output), index)
         except _NotRowsError:
+            continue
+        runs = [o.run for o in walk.operands.values() if o.use.origin == Origin.ACTIVATION]
+        run = min((run for run in runs if run and run > 1), default=width)
+        if run < width and width % run == 0 and not reads_whole_rows(formula):
+            # An operand with one value for each part of a row makes those parts the rows.
+            shape = root.output.layout.shape
+            rows.append((run, None, flat_index(shape, np.arange(size - run, size))))
             continue
         formula = simplify(arithmetic.tidy(formula))
         if _length(formula) > MAX_LENGTH // 12:
@@ -143,9 +153,7 @@ class _Walk:
                 self._done[key] = number(value)
             else:
                 name = f"operand{len(self.operands)}"
-                self.operands[name] = Operand(
-                    (*self._trail, use), bool((offsets == offsets[0]).all())
-                )
+                self.operands[name] = Operand((*self._trail, use), _first_change(offsets))
                 self._done[key] = named(name)
         return self._done[key]
 
@@ -220,6 +228,10 @@ class _Walk:
             raise _NotRowsError
 
 
+def _first_change(offsets: Integers) -> int | None:
+    return int(np.argmax(offsets != offsets[0])) or None
+
+
 def _uniform_truth(mask: Use) -> bool | None:
     """What a known mask is everywhere, as the padding mask of an unpadded input is."""
     if mask.origin != Origin.KNOWN or mask.value.layout.size > _LARGEST_READ_MASK:
@@ -234,7 +246,7 @@ def _role(operand: Operand, size: int, width: int, root: Node) -> str:
         return "full"
     if count == 1:
         return "scalar"
-    if operand.is_flat and width > 1:
+    if operand.run is None and width > 1:
         return "column"
     # An activation that is one row per sample is served one sample at a time.
     samples = root.output.layout.shape[0] if use.origin == Origin.ACTIVATION else 1
