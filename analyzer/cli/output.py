@@ -1,6 +1,7 @@
 """Results go to stdout; errors and progress go to stderr."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,6 +43,8 @@ def streamed_text() -> Iterator[tuple[Callable[[str], None], Callable[[int, int]
     """Gives functions to print text and to show progress. The bar goes once there is text."""
     from iron_analyze.report.console import plain
 
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with ExitStack() as bar:
         advance = bar.enter_context(progress_bar("Operations"))
 

@@ -21,6 +21,7 @@ from iron_analyze.scan.trace.choice import Choice
 from iron_analyze.scan.trace.graph import Call, Mark, Node, Origin, Use, Value
 from iron_analyze.scan.trace.recorder import Recorder, constant, contiguous
 from iron_analyze.scan.trace.tensor import TracedTensor
+from iron_analyze.scan.trace.tracing import quiet
 
 #: Stands for the calls of earlier passes, which made what a cache holds.
 _EARLIER = Node("earlier pass", None, (), {}, [], None, -1)
@@ -79,7 +80,7 @@ class Conversion:
         }
         nodes = self._recorder.nodes = []
         try:
-            with self._recorder, boundaries(self.model, self._recorder):
+            with quiet(), self._recorder, boundaries(self.model, self._recorder):
                 output = forward(**given)
             held: list[Any] = []
             _replace_tensors((given, output), lambda tensor, _: held.append(tensor) or tensor)

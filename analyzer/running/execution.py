@@ -160,7 +160,7 @@ class Execution(OnCpu):
 
 def _way(group: Group, catalogue: Catalogue) -> Launcher | str:
     if group.placement != "npu" or group.kind not in BINDINGS:
-        return group.remark or f"no operator of the kind {group.kind} can be launched"
+        return group.remark or ("it only moves data" if group.kind == "copy" else "no operator")
     return catalogue.find(group)
 
 

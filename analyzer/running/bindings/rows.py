@@ -4,7 +4,7 @@ import torch
 
 from iron_analyze.registry.formula import Formula
 from iron_analyze.running.bindings.windows import batch_norm_affine
-from iron_analyze.running.launcher import Launcher
+from iron_analyze.running.launcher import Float32, Launcher
 from iron_analyze.scan.recognise.arithmetic import REDUCTIONS, reduced_axes
 from iron_analyze.scan.recognise.group import Group
 from iron_analyze.scan.recognise.lowering import Operand
@@ -71,7 +71,9 @@ def _launch_rows(
         "scalar": (0, 0, 0),
     }
     given = (t.reshape(-1, period, width)[kept[r]] for t, r in zip(operands, roles, strict=True))
-    result: torch.Tensor = launch(*given)
+    # Rounding a residual stream at every layer would cost more than all other rounding together.
+    wide = "float32" in launch.kernel.dtypes
+    result: torch.Tensor = launch(*(map(Float32, given) if wide else given))
     return result.expand(rows // period, period, width).reshape(rows, width)
 
 
