@@ -13,7 +13,7 @@ _VARIANTS_LISTED = 2
 
 
 def print_survey(page: Page, survey: Survey, everything: bool) -> None:
-    verdicts = Counter(model.verdict for model in survey.models)
+    verdicts: Counter[str] = Counter(model.verdict for model in survey.models)
     scans = Counter(model.scan for model in survey.models)
     title = f"{plural(len(survey.models), 'model')} on {survey.device}"
     page.line((f"{title}, with transformers {survey.transformers}", "bold"))

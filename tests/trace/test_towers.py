@@ -190,3 +190,10 @@ def test_an_unused_table_or_norm_is_noted():
 def test_senseless_preprocessor_settings_are_a_cause(model, settings):
     with pytest.raises(TraceError, match="its input sizes cannot be read"):
         scan({"model_type": model, **STACK}, settings)
+
+
+def test_a_mask_that_only_an_image_would_bring_is_noted():
+    vision = {**STACK, "image_size": 256, "patch_size": 16}
+    gemma = {"model_type": "gemma3", "text_config": TEXT, "vision_config": vision}
+    for config, expected in (gemma, True), (LLAVA, False):
+        assert any("takes a mask" in note for note in scan(config, seq_len=8).notes) == expected

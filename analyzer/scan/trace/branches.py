@@ -29,7 +29,7 @@ def passing_outcome(frame: FrameType | None) -> bool | None:
 
 @functools.lru_cache(maxsize=8)
 def _checks(filename: str) -> dict[int, bool]:
-    found = {}
+    found: dict[int, bool] = {}
     for node in ast.walk(ast.parse("".join(linecache.getlines(filename)))):
         if isinstance(node, ast.Assert):
             outcomes = _outcomes(node.test, True)

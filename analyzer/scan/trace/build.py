@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.initialization import no_init_weights
 
@@ -51,7 +51,7 @@ def _towers_may_fail(root: Any) -> Iterator[None]:
     from_config = PreTrainedModel._from_config.__func__  # type: ignore[attr-defined]
     lacking: list[ImportError] = []
 
-    def guarded(cls: type, config: Any, **kwargs: Any) -> Any:
+    def guarded(cls: type[Any], /, config: Any, **kwargs: Any) -> Any:
         try:
             return from_config(cls, config, **kwargs)
         except ImportError as error:
@@ -70,7 +70,7 @@ def _towers_may_fail(root: Any) -> Iterator[None]:
 
 def _mark_weights(model: nn.Module) -> None:
     """Forgets the initial value of everything that a checkpoint would replace."""
-    weights = dict(model.named_parameters())
+    weights: dict[str, Tensor] = dict(model.named_parameters())
     for path, module in model.named_modules():
         for name, buffer in module._buffers.items():
             stored = name not in module._non_persistent_buffers_set

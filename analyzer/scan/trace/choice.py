@@ -45,7 +45,7 @@ def choose(source: ModelSource) -> Choice:
     )
     named = [name for name in config.architectures or () if isinstance(name, str)]
     for name in named:
-        found = getattr(transformers, name, None)
+        found: Any = getattr(transformers, name, None)
         if _is_model_for(found, config):
             return Choice(config, found)
     name = _assumed_head(config)

@@ -18,7 +18,7 @@ from iron_analyze.scan.trace.calls import CallTracker
 from iron_analyze.scan.trace.failure import TraceError
 from iron_analyze.scan.trace.feeds import Context, modalities_of
 from iron_analyze.scan.trace.generation import Stepper
-from iron_analyze.scan.trace.placeholders import with_placeholders
+from iron_analyze.scan.trace.placeholders import notes_on_merging, with_placeholders
 from iron_analyze.scan.trace.reach import Reach
 from iron_analyze.scan.trace.record import Pass, Trace, Untraced
 
@@ -195,10 +195,7 @@ class Runner:
         self.failures.pop(modality, None)
         self._keep(run, f"{modality} projector")
         if self.model.can_generate():
-            self.trace.notes.append(
-                "Each tower was traced on its own: merging its output into the text is not listed, "
-                "and its tokens count among the text's."
-            )
+            self.trace.notes += notes_on_merging(self.model)
 
     def _remaining_towers(self) -> dict[nn.Module, str]:
         """Runs each whole model that nothing reached on its own. Returns why some did not run."""

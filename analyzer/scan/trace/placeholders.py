@@ -1,9 +1,11 @@
-"""Counts the placeholder tokens that a prompt needs for an image or a sound.
+"""The placeholder tokens that stand for an image or a sound in a prompt.
 
 Most models can run a tower on its own. The others run it inside `forward`, and fail when the
 prompt does not have a placeholder for each vector that the tower yields.
 """
 
+import inspect
+import linecache
 from dataclasses import replace
 
 from transformers import PreTrainedModel
@@ -31,6 +33,23 @@ def with_placeholders(
         except TraceError as error:
             counts[modality] = _last_rows(error.nodes, width) // context.batch
     return replace(context, placeholders=counts)
+
+
+def notes_on_merging(model: PreTrainedModel) -> list[str]:
+    """What is left out when the towers are run apart, and the prompt has no placeholders."""
+    notes = [
+        "Each tower was traced on its own: merging its output into the text is not listed, "
+        "and its tokens count among the text's."
+    ]
+    # transformers' name for the spans of a prompt that a causal mask leaves open.
+    if any(
+        "block_sequence_ids" in line for line in linecache.getlines(inspect.getfile(type(model)))
+    ):
+        notes.append(
+            "Attention was checked for a prompt of text. An image's tokens may also see those "
+            "that follow them, which needs a kernel that takes a mask."
+        )
+    return notes
 
 
 def _last_rows(nodes: list[Node], width: int | None) -> int:

@@ -55,7 +55,7 @@ class Recorder(TorchDispatchMode):
     """Records calls in `nodes`, each under the module call in `call`."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.nodes: list[Node] = []
         self.call: Call | None = None
 

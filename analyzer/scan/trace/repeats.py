@@ -94,7 +94,7 @@ class _View:
     def block(self, block: nn.Module) -> Hashable:
         inside = _View(self.indices, self.offset, self.stack_size)
         configs = {}
-        parts = []
+        parts: list[object] = []
         for path, module in block.named_modules():
             settings = vars(module).keys() - _NOT_SETTINGS
             for name in settings:
@@ -189,7 +189,8 @@ def _state(item: Any, exact: bool = False) -> Hashable:
         return repr(item)
     if isinstance(item, PreTrainedConfig) or callable(item) or not hasattr(item, "__dict__"):
         return id(item)
-    return (type(item), _state(vars(item), exact))
+    kind: object = type(item)
+    return (kind, _state(vars(item), exact))
 
 
 def _renew(item: Any, node: Node, passed_through: Mapping[int, TracedTensor]) -> Any:

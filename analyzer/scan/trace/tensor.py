@@ -9,6 +9,8 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from iron_analyze.scan.trace.graph import Layout, Use, Value, map_nested
 from iron_analyze.scan.trace.values import as_array, evaluate
 
+_CPU = torch.device("cpu")
+
 
 @dataclass(eq=False, slots=True)
 class Storage:
@@ -28,7 +30,7 @@ class TracedTensor(torch.Tensor):
     @staticmethod
     def view_of(storage: Storage, layout: Layout) -> "TracedTensor":
         tensor: TracedTensor = torch.Tensor._make_wrapper_subclass(
-            TracedTensor, *layout, dtype=storage.value.dtype, device="cpu"
+            TracedTensor, *layout, dtype=storage.value.dtype, device=_CPU
         )
         tensor.traced_storage = storage
         tensor.traced_layout = layout
@@ -43,7 +45,7 @@ class TracedTensor(torch.Tensor):
         return Use(self.traced_storage.value, self.traced_layout)
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """Outside a trace, as in a table that transformers cached, it acts as its value."""
@@ -52,8 +54,7 @@ class TracedTensor(torch.Tensor):
         return function(*args, **kwargs)
 
     def _real(self) -> torch.Tensor:
-        mode = _get_current_dispatch_mode()
-        real: torch.Tensor = mode.read(self.use) if hasattr(mode, "read") else evaluate(self.use)
+        real: torch.Tensor = getattr(_get_current_dispatch_mode(), "read", evaluate)(self.use)
         return real
 
     # These read memory directly, without a call that a dispatch mode would see.
@@ -83,7 +84,7 @@ class TracedTensor(torch.Tensor):
         is_index = not self.dim() and not self.is_floating_point()
         return format(self.item(), spec) if is_index else repr(self)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"TracedTensor({list(self.shape)}, {self.dtype})"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TracedTensor":

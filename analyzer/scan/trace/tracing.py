@@ -1,5 +1,6 @@
 """Builds and runs one model, with torch and transformers set up for that and then put back."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -77,7 +78,7 @@ def _never(*args: object, **kwargs: object) -> bool:
 def quiet() -> Iterator[None]:
     """Without transformers' warnings, and without its search for kernels on the Hub."""
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
     try:
         with (
             warnings.catch_warnings(action="ignore"),
