@@ -1,4 +1,4 @@
-"""The settings that reach the cores at each launch, laid out as `Header` in kernel.cc."""
+"""The settings that reach the cores at each launch, laid out as `Header` in state.h."""
 
 import math
 from typing import Any
@@ -7,12 +7,12 @@ import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 
-from iron_analyze.operators.attention.problem import round_up
 from iron_analyze.operators.attention.tiling import Tiling
+from iron_analyze.operators.common.plan import round_up
 
 _WORDS = 16
-# A weight may reach 2^8 before the kernel rescales what it has gathered.
-_HEADROOM_BITS = 8
+# A weight may reach 2^14 before the kernel rescales what it has gathered.
+_HEADROOM_BITS = 14
 _LOWEST_TOP = -1e29
 
 

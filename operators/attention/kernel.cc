@@ -1,80 +1,21 @@
-// Attention with an online softmax, for AIE2 and AIE2P.
-//
-// A core works on tiles of eight query rows, and takes the keys a block at a time. Scores,
-// weights and sums of values are kept transposed, so lane i always belongs to row i % 8 and
-// the softmax needs no sum or maximum across lanes in its loops.
+// Attention with an online softmax, for AIE2 and AIE2P. state.h describes the layout.
 //
 // Compile with the sizes HEAD, VALUE, BLOCK (keys), HEAD_SLICE and VALUE_SLICE, all multiples
 // of 16. Queries, keys and values arrive row by row, as BLOCK rows of one slice of columns.
 #include <aie_api/aie.hpp>
 
-#include "matmul.h"
-#include "vector_math.h"
+#include "softmax.h"
+#include "state.h"
+
+using namespace attention;
 
 namespace {
 
-using vm::Accum, vm::Floats, vm::LANES, vm::Real, vm::Vector;
-
-constexpr unsigned ROWS = 8, SQUARE = ROWS * ROWS;
-constexpr unsigned TILE_SCORES = ROWS * BLOCK;
-// Scores are finite, so that no difference is NaN. A hidden one lies far below every top.
-constexpr float HIDDEN = -1e30f, LOWEST_TOP = -1e29f;
-
+constexpr unsigned SQUARE = ROWS * ROWS;
 using Square = aie::vector<bfloat16, SQUARE>;
 using Product = aie::mmul<ROWS, ROWS, ROWS, bfloat16, bfloat16, accauto>;
 
-// Written by header.py. A logit is `unit` times a score: the soft cap if set, or else the scale.
-struct Header {
-  int32 queries, keys;
-  int32 behind, ahead;  // how far a query sees on each side
-  uint32 chunk;
-  uint32 heads, sheet_heads, sheet_jobs, tiles, core_bits;
-  float unit, scale_over_cap;
-  bfloat16 to_exponent[3];  // parts of unit * log2(e)
-  bfloat16 to_score[3];     // parts of 1 / unit
-  bfloat16 headroom;
-  uint16 has_sinks;
-};
-static_assert(sizeof(Header) == 64);
-
-struct Settings {
-  // The block at hand, and the tiles that see some of it.
-  alignas(64) int32 first_key;
-  uint32 first_tile, end_tile;
-  alignas(64) Header header;
-
-  MM_INLINE const float *sinks() const { return reinterpret_cast<const float *>(this + 1); }
-};
-
-struct Tile {
-  // Weights are relative to `top`, a score that is at most `headroom` below the row's highest.
-  alignas(64) float top[LANES];
-  float total[LANES];
-  // The keys that each row sees, that some row sees, and that all rows see.
-  int32 from[ROWS], count[ROWS];
-  int32 some_from, some_to, all_from, all_to;
-  alignas(64) float sums[VALUE * ROWS];
-};
-static_assert(sizeof(Tile) == 384 + 32 * VALUE);
-
-MM_INLINE Settings &settings_in(int32 *buffer) { return *reinterpret_cast<Settings *>(buffer); }
-MM_INLINE Tile *tiles_in(float *buffer) { return reinterpret_cast<Tile *>(buffer); }
-
-MM_INLINE Real load(const float *from) { return Real(aie::load_v<LANES>(from)); }
-MM_INLINE void store(float *to, const Real &x) { aie::store_v(to, x.floats()); }
-MM_INLINE Real spread(float value) { return Real(aie::broadcast<float, LANES>(value)); }
-MM_INLINE Vector narrow(const Accum &a) { return a.to_vector<bfloat16>(); }
 MM_INLINE Square transposed(const Square &square) { return aie::transpose(square, ROWS, ROWS); }
-
-MM_INLINE int32 larger(int32 a, int32 b) { return a > b ? a : b; }
-MM_INLINE int32 smaller(int32 a, int32 b) { return a < b ? a : b; }
-
-// Combines the four lanes of each row, and leaves the result in all of them.
-template <class Combine>
-MM_INLINE Real fold(Real x, Combine combine) {
-  x = combine(x, Real(aie::shuffle_down_rotate(x.floats(), 2 * ROWS)));
-  return combine(x, Real(aie::shuffle_down_rotate(x.floats(), ROWS)));
-}
 
 // Eight rows of sixteen columns, as their left and right squares.
 MM_INLINE std::pair<Square, Square> load_squares(const bfloat16 *from, unsigned pitch) {
@@ -97,117 +38,6 @@ MM_INLINE void store_squares(bfloat16 *to, unsigned pitch, const Square &left, c
   }
 }
 
-// exp(unit * x) as bfloat16, for x up to the headroom. The narrow range and the narrow result
-// make it less than half the work of vm::exp, which would cost as much as the products.
-class Weight {
- public:
-  MM_INLINE explicit Weight(const Header &header)
-      : high_(vm::spread(header.to_exponent[0]).lanes), low_(vm::spread(header.to_exponent[1]).lanes) {}
-
-  MM_INLINE Vector operator()(const Real &x) const {
-    const Vector one = vm::Bf16(1.0f).lanes;
-    const Vector high = x.rounded(), low = narrow(aie::msc(x.lanes, high, one));
-    // From 128 to 256, bfloat16 holds just the whole numbers, and its low bits count them.
-    const Accum shifted =
-        aie::mac(aie::mac(aie::mac(spread(240.0f).lanes, low, high_), high, low_), high, high_);
-    const Vector whole = narrow(shifted), fraction = narrow(aie::msc(shifted, whole, one));
-    Vector power = vm::Bf16(0.05517578f).lanes;
-    MM_UNROLL for (const float coefficient : {0.242611f, 0.693261f, 0.999928f}) {
-      power = narrow(aie::mac(spread(coefficient).lanes, power, fraction));
-    }
-    const auto exponent = aie::upshift(aie::sub(vm::bits(whole), vm::bits(vm::Bf16(240.0f).lanes)), 7);
-    const Vector weight = vm::from_bits(aie::add(vm::bits(power), exponent));
-    return vm::where(vm::Bf16(whole) < vm::Bf16(128.0f), vm::Bf16(0.0f), vm::Bf16(weight)).lanes;
-  }
-
- private:
-  Vector high_, low_;
-};
-
-// Makes what a tile has gathered relative to a new top.
-MM_INLINE void raise_top(Tile &tile, const Real &top, const Weight &weight) {
-  const vm::Bf16 factor(weight(load(tile.top) - top));
-  store(tile.top, top);
-  store(tile.total, load(tile.total) * factor);
-  MM_ROLLED for (float *sum = tile.sums; sum < tile.sums + VALUE * ROWS; sum += 2 * LANES) {
-    const Real first = load(sum) * factor, second = load(sum + LANES) * factor;
-    store(sum, first);
-    store(sum + LANES, second);
-  }
-}
-
-MM_INLINE aie::vector<int32, LANES> for_each_key(const int32 *of_rows) {
-  const auto rows = aie::load_v<ROWS>(of_rows);
-  return aie::concat(rows, rows, rows, rows);
-}
-
-// The key that each lane holds, counting from `first`.
-MM_INLINE aie::vector<int32, LANES> lane_keys(int32 first) {
-  const auto key = [&](int32 i) { return aie::broadcast<int32, ROWS>(first + i); };
-  return aie::concat(key(0), key(1), key(2), key(3));
-}
-
-MM_INLINE void hide_unseen(float *scores, const Tile &tile, int32 first_key) {
-  const auto count = for_each_key(tile.count).cast_to<uint32>();
-  auto key = aie::sub(lane_keys(first_key), for_each_key(tile.from));
-  MM_ROLLED for (unsigned i = 0; i < TILE_SCORES; i += LANES) {
-    store(scores + i, vm::where(aie::lt(key.cast_to<uint32>(), count), load(scores + i), spread(HIDDEN)));
-    key = aie::add(key, aie::broadcast<int32, LANES>(LANES / ROWS));
-  }
-}
-
-MM_INLINE bool exceeds_headroom(const float *scores, const Tile &tile, const Header &header) {
-  const Real top = load(tile.top);
-  const vm::Bf16 headroom = vm::spread(header.headroom);
-  vm::Bf16 most = headroom;
-  MM_UNROLL for (unsigned i = 0; i < TILE_SCORES; i += 2 * LANES) {
-    const vm::Bf16 first((load(scores + i) - top).rounded());
-    const vm::Bf16 second((load(scores + i + LANES) - top).rounded());
-    most = vm::maximum(most, vm::maximum(first, second));
-  }
-  return !(most <= headroom).full();
-}
-
-// Rows within the headroom keep their top, so that a rounded factor never scales much weight.
-MM_INLINE Real next_top(const float *scores, const Tile &tile, const Header &header) {
-  const Real top = load(tile.top);
-  Real most = top;
-  MM_ROLLED for (unsigned i = 0; i < TILE_SCORES; i += LANES) most = vm::maximum(most, load(scores + i));
-  most = fold(most, [](const Real &a, const Real &b) { return vm::maximum(a, b); });
-  return vm::where(vm::Bf16((most - top).rounded()) > vm::spread(header.headroom), most, top);
-}
-
-// Finds the keys that each row of a tile sees. `row` counts from the start of its sheet.
-MM_INLINE void place_rows(Tile &tile, const Header &header, unsigned row, const float *sinks) {
-  unsigned head = row / header.queries;
-  int32 query = row - head * header.queries;
-  tile.some_from = tile.all_to = header.keys;
-  tile.some_to = tile.all_from = 0;
-  if (head >= header.sheet_heads) return;
-  // Rows past the sheet's last repeat it, which leaves the tile's ranges as they are.
-  MM_ROLLED for (unsigned i = 0; i < ROWS; i++) {
-    const int32 position = header.keys - header.queries + query;
-    int32 from = larger(position - header.behind, 0);
-    int32 to = smaller(position + header.ahead + 1, header.keys);
-    if (header.chunk) {
-      const int32 start = position < 0 ? -header.chunk : position - position % header.chunk;
-      from = larger(from, start), to = smaller(to, start + header.chunk);
-    }
-    tile.from[i] = from, tile.count[i] = larger(to - from, 0);
-    tile.some_from = smaller(tile.some_from, from), tile.some_to = larger(tile.some_to, to);
-    tile.all_from = larger(tile.all_from, from), tile.all_to = smaller(tile.all_to, to);
-    // A sink is a score with no value.
-    if (sinks) tile.top[i] = sinks[head], tile.total[i] = 1.0f;
-    if (query + 1 < header.queries) {
-      query++;
-    } else if (head + 1 < header.sheet_heads) {
-      head++, query = 0;
-    }
-  }
-  const auto tops = aie::load_v<ROWS>(tile.top);
-  aie::store_v(tile.top, aie::concat(tops, tops, tops, tops));
-}
-
 // Rows past the last key may hold anything, and a weight of zero would not cancel a NaN.
 MM_INLINE void clear_past_last_key(bfloat16 *values, const Settings &settings) {
   const unsigned keys = settings.header.keys - settings.first_key;
@@ -215,14 +45,6 @@ MM_INLINE void clear_past_last_key(bfloat16 *values, const Settings &settings) {
   MM_ROLLED for (unsigned i = keys * VALUE_SLICE; i < BLOCK * VALUE_SLICE; i += 2 * ROWS) {
     aie::store_v(values + i, aie::zeros<bfloat16, 2 * ROWS>());
   }
-}
-
-// Calls step(tile, part) for the `Parts` parts of each tile that sees the block. One loop for
-// both fills the pipeline only once.
-template <unsigned Parts, class Step>
-MM_INLINE void for_each_part(const Settings &settings, Step step) {
-  const unsigned end = settings.end_tile * Parts;
-  MM_ROLLED for (unsigned i = settings.first_tile * Parts; i < end; i++) step(i / Parts, i % Parts);
 }
 
 }  // namespace
@@ -240,21 +62,30 @@ void attention_set_up(const bfloat16 *__restrict header, int32 *__restrict setti
   MM_ROLLED for (unsigned i = 0; i < count; i += LANES) store(scores + i, Real(0.0f));
 }
 
-// Of the cores that share a row's keys, the one that `leads` counts its sink.
+// Of the cores that share a row's keys, only the one that `finishes` counts its sink.
 void attention_start_job(int32 *__restrict settings_buffer, float *__restrict state, int32 job,
-                         int32 core, int32 leads) {
+                         int32 core, int32 finishes) {
   vm::begin();
-  const Settings &settings = settings_in(settings_buffer);
+  Settings &settings = settings_in(settings_buffer);
   const Header &header = settings.header;
-  const unsigned sheet = job / header.sheet_jobs, first = (job - sheet * header.sheet_jobs) * header.tiles;
-  const float *sinks = nullptr;
-  if (header.has_sinks && leads) sinks = settings.sinks() + sheet * header.sheet_heads % header.heads;
-  MM_ROLLED for (unsigned index = 0; index < header.tiles; index++) {
+  const unsigned sheet = job / header.sheet_jobs, step = ROWS << header.core_bits;
+  const float *sinks = settings.sinks() + sheet * header.sheet_heads % header.heads;
+  // As Tiling.first_row: jobs are counted back from the end of their sheet.
+  const int32 rows_left = ((sheet + 1) * header.sheet_jobs - job) * header.tiles * step;
+  const int32 before = header.sheet_heads * header.queries - rows_left;
+  unsigned head = 0, query = (before > 0 ? before : 0) + core * ROWS;
+  aie::store_v(settings.some_from, repeated(0));
+  aie::store_v(settings.some_to, repeated(0));
+  MM_ROLLED for (unsigned index = 0; index < header.tiles; index++, query += step) {
     Tile &tile = tiles_in(state)[index];
     store(tile.top, spread(LOWEST_TOP));
     store(tile.total, Real(0.0f));
     MM_ROLLED for (unsigned i = 0; i < VALUE * ROWS; i += LANES) store(tile.sums + i, Real(0.0f));
-    place_rows(tile, header, (((first + index) << header.core_bits) + core) * ROWS, sinks);
+    tile.has_sums = false;
+    if (query >= header.queries) head += query / header.queries, query %= header.queries;
+    if (head >= header.sheet_heads) continue;
+    place_rows(settings, index, tile, head, query);
+    if (header.has_sinks && finishes) add_sinks(tile, header, sinks, head, query);
   }
 }
 
@@ -276,18 +107,15 @@ void attention_take_queries(const bfloat16 *__restrict rows, int32 *__restrict s
   }
 }
 
-void attention_start_block(int32 *__restrict settings_buffer, float *__restrict state,
-                           int32 first_block, int32 block) {
+void attention_start_block(int32 *settings_buffer, int32 first_block, int32 block) {
   Settings &settings = settings_in(settings_buffer);
   const int32 key = (first_block + block) * BLOCK;
-  const auto is_blind = [&](unsigned index) {
-    const Tile &tile = tiles_in(state)[index];
-    return (tile.some_to <= key) | (tile.some_from >= key + BLOCK);
-  };
-  unsigned first = 0, end = settings.header.tiles;
-  while (first < end && is_blind(first)) first++;
-  while (first < end && is_blind(end - 1)) end--;
-  settings.first_key = key, settings.first_tile = first, settings.end_tile = end;
+  const uint32 seeing = (aie::lt(aie::load_v<2 * MAX_TILES>(settings.some_from), repeated(key + BLOCK)) &
+                         aie::gt(aie::load_v<2 * MAX_TILES>(settings.some_to), repeated(key))).to_uint32();
+  // From the lowest bit that is set to the highest. With none, the range is empty.
+  settings.first_key = key;
+  settings.first_tile = __builtin_ctz(seeing | 1 << MAX_TILES);
+  settings.end_tile = 31 - __builtin_clz(seeing << 1 | 1);
 }
 
 void attention_add_scores(const bfloat16 *__restrict keys, int32 *__restrict settings_buffer,
@@ -355,7 +183,8 @@ void attention_weigh(int32 *__restrict settings_buffer, float *__restrict state,
     Tile &tile = tiles_in(state)[index];
     float *own = scores + index * TILE_SCORES;
     if ((key < tile.all_from) | (key + BLOCK > tile.all_to)) hide_unseen(own, tile, key);
-    if (exceeds_headroom(own, tile, settings.header)) raise_top(tile, next_top(own, tile, settings.header), weight);
+    if (exceeds_headroom(own, tile, settings.header)) raise_top(own, tile, settings.header);
+    tile.has_sums = true;
   }
   for_each_part<TILE_SCORES / (4 * LANES)>(settings, [&](unsigned index, unsigned part) {
     Tile &tile = tiles_in(state)[index];
@@ -364,7 +193,7 @@ void attention_weigh(int32 *__restrict settings_buffer, float *__restrict state,
     // The total is of the weights as rounded, so that they sum to one.
     Real total = load(tile.total);
     MM_UNROLL for (unsigned i = 0; i < 4 * LANES; i += LANES) {
-      const Vector rounded = weight(load(scores + first + i) - top);
+      const Vector rounded = weight(load(scores + first + i) - top).lanes;
       aie::store_v(weights + first + i, rounded);
       store(scores + first + i, Real(0.0f));
       total = Real(aie::mac(total.lanes, rounded, vm::Bf16(1.0f).lanes));

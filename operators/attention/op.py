@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from iron_analyze.operators.attention.design import attention
 from iron_analyze.operators.attention.header import header_words, pack_header
 from iron_analyze.operators.attention.planning import plan
-from iron_analyze.operators.attention.problem import Mask, Problem, round_up
+from iron_analyze.operators.attention.problem import Mask, Problem
 from iron_analyze.operators.attention.transfers import tensor_sizes
 from iron_analyze.operators.common.host import from_device, to_device
 from iron_analyze.operators.common.limits import check_limits
+from iron_analyze.operators.common.plan import Machine, round_up
 
 Array = NDArray[Any]
 
@@ -108,7 +109,7 @@ class Attention:
             bias_heads=0 if bias is None else bias.shape[0] * bias.shape[1],
             header_words=header_words(0 if sinks is None else heads),
         )
-        tiling = plan(problem, iron.get_current_device().cols)
+        tiling = plan(problem, Machine.current())
         sizes = tensor_sizes(tiling)
         out = iron.zeros(sizes["out"], dtype=bfloat16)
         attention(
@@ -124,7 +125,7 @@ class Attention:
             out,
             tiling=tiling,
         )
-        padded = (tiling.sheets, tiling.sheet_jobs * tiling.job_rows, problem.value_dim)
+        padded = (tiling.sheets, tiling.result_pitch, problem.value_dim)
         result = from_device(out, (tiling.sheets, tiling.sheet_rows, value_dim), padded)
         return result.reshape(batch, heads, queries, value_dim)
 

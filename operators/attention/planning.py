@@ -6,126 +6,126 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from iron_analyze.operators.attention.problem import Problem, ceil_div
-from iron_analyze.operators.attention.tiling import COLUMN_CORES, TILE_ROWS, Tiling
+from iron_analyze.operators.attention.problem import Problem
+from iron_analyze.operators.attention.tiling import MAX_TILES, TILE_ROWS, Tiling
+from iron_analyze.operators.attention.transfers import SLICED_BLOCKS
+from iron_analyze.operators.common.plan import L1_BYTES, Machine, ceil_div
 
-_L1_BYTES = 64 * 1024
 _BLOCKS = (64, 32, 16)
 _WIDEST_SLICES = (128, 64, 32)
-_MAX_TILES = 8
-_STREAMS_PER_COLUMN = 2
+# A descriptor counts no more rows than this.
+_MAX_BIAS_ROWS = 1023
 
 # Core cycles, read off the emulator's cost model for npu2. They only rank tilings.
-_MACS_PER_CYCLE = 58
-_CHANNEL_BYTES_PER_CYCLE = 7.6
-_DRAM_BYTES_PER_CYCLE = 31
-_TRANSFER_CYCLES = 1260
-_SCORE_CYCLES, _CAP_CYCLES, _BIAS_CYCLES = 0.6, 3.5, 0.12
-_TILE_CYCLES, _BLOCK_CYCLES, _SLICE_CYCLES, _SKIP_CYCLES = 90, 220, 180, 50
-_JOB_TILE_CYCLES = 1200
+_SCORE_CYCLES, _CAP_CYCLES, _BIAS_CYCLES = 0.6, 2.1, 0.12
+_TILE_CYCLES, _BLOCK_CYCLES, _SLICE_CYCLES, _SKIP_CYCLES = 40, 250, 150, 50
+_JOB_TILE_CYCLES = 900
+# Among tilings that all wait for DRAM, prefer the one that leaves the cores most slack.
+_SLACK_WORTH = 0.1
 
 
 @functools.lru_cache(maxsize=256)
-def plan(problem: Problem, columns: int) -> Tiling:
-    positions = [problem.queries * (2 * i + 1) // 32 for i in range(16)]
-    seen = fmean(len(problem.span(query, query)) for query in positions)
-    return min(_tilings(problem, columns), key=lambda tiling: _cycles(tiling, seen))
+def plan(problem: Problem, machine: Machine) -> Tiling:
+    sample = [problem.queries * (2 * i + 1) // 32 for i in range(16)]
+    seen = fmean(len(problem.span(query, query)) for query in sample)
+    return min(_tilings(problem, machine), key=lambda tiling: _seconds(tiling, seen, machine))
 
 
-def _tilings(problem: Problem, columns: int) -> Iterator[Tiling]:
-    streams = 3 if problem.bias_heads else 2
-    team_sizes = [2**bits for bits in range((columns * COLUMN_CORES).bit_length())]
-    for sheet_heads, cores in itertools.product({1, problem.group_heads}, team_sizes):
-        sheet_tiles = ceil_div(sheet_heads * problem.queries, TILE_ROWS)
-        if cores >= 2 * sheet_tiles:
-            continue
-        for tiles in range(1, min(ceil_div(sheet_tiles, cores), _MAX_TILES) + 1):
-            for team in _teams(problem, sheet_heads, cores, tiles):
-                most = min(columns // team.columns, columns * _STREAMS_PER_COLUMN // streams)
-                jobs = team.sheets * team.sheet_jobs
-                # Partial sums pass between neighbouring cores, so split teams are one column wide.
-                for splits in range(1, most + 1 if team.columns == 1 and jobs < 2 * most else 2):
-                    rounds = ceil_div(jobs, most // splits)
-                    yield replace(team, crews=ceil_div(jobs, rounds), splits=splits)
+def _tilings(problem: Problem, machine: Machine) -> Iterator[Tiling]:
+    team_streams = 3 if problem.bias_heads else 2
+    for team in _single_teams(problem, machine):
+        most = min(machine.columns // team.columns, machine.streams // team_streams)
+        # Partial sums pass between neighbouring cores, so split teams are one column wide.
+        may_split = team.columns == 1 and team.jobs_per_span == team.sheet_jobs
+        for splits in range(1, most + 1 if may_split and team.jobs < 2 * most else 2):
+            for crews in {most // splits, ceil_div(most // splits, 2)}:
+                yield replace(
+                    team, crews=ceil_div(team.jobs, ceil_div(team.jobs, crews)), splits=splits
+                )
 
 
-def _teams(problem: Problem, sheet_heads: int, cores: int, tiles: int) -> Iterator[Tiling]:
-    """For each size of block, the widest slices that fit L1."""
-    for block in _BLOCKS:
-        for depth, widest in itertools.product((2, 1), _WIDEST_SLICES):
-            head_slice = _slice(problem.head_dim, widest)
-            value_slice = (
-                problem.value_dim if problem.bias_heads else _slice(problem.value_dim, widest)
+def _single_teams(problem: Problem, machine: Machine) -> Iterator[Tiling]:
+    team_sizes = [2**bits for bits in range(machine.cores.bit_length())]
+    for heads, cores, block in itertools.product({1, problem.group_heads}, team_sizes, _BLOCKS):
+        sheet_tiles = ceil_div(heads * problem.queries, TILE_ROWS)
+        most = min(ceil_div(sheet_tiles, cores), MAX_TILES) if cores < 2 * sheet_tiles else 0
+        for tiles in range(1, most + 1):
+            teams = (
+                Tiling(problem, heads, cores, tiles, block, *_slices(problem, widest), depth)
+                for depth, widest in itertools.product((2, 1), _WIDEST_SLICES)
             )
-            team = Tiling(
-                problem, sheet_heads, cores, tiles, 1, 1, block, head_slice, value_slice, depth
-            )
-            if (
-                team.l1_bytes <= _L1_BYTES
-                and team.key_object >= 2 * problem.header_words
-                and team.job_rows < 1024 + 9999 * (not problem.bias_heads)
-            ):
-                yield team
-                break
+            yield from itertools.islice(filter(_fits, teams), 1)
 
 
-@functools.cache
-def _slice(size: int, widest: int) -> int:
-    return max(width for width in range(16, widest + 1, 16) if size % width == 0)
+def _slices(problem: Problem, widest: int) -> tuple[int, int]:
+    head, value = (
+        next(width for width in range(widest, 0, -16) if size % width == 0)
+        for size in (problem.head_dim, problem.value_dim)
+    )
+    # Values that are joined with a bias arrive whole.
+    return head, problem.value_dim if problem.bias_heads else value
 
 
-def _cycles(tiling: Tiling, seen: float) -> float:
+def _fits(team: Tiling) -> bool:
+    return (
+        team.l1_bytes <= L1_BYTES
+        and 2 * team.problem.header_words <= team.key_object
+        and (team.job_rows <= _MAX_BIAS_ROWS or not team.problem.bias_heads)
+    )
+
+
+def _seconds(tiling: Tiling, seen: float, machine: Machine) -> float:
     """`seen` is the count of keys that an average query sees."""
-    problem, block, rows = tiling.problem, tiling.block, tiling.job_rows
-    every_key = len(problem.span(0, problem.queries - 1))
-    edges = (problem.mask.ahead < every_key) + (
-        problem.mask.behind < every_key or bool(problem.mask.chunk)
-    )
-    streamed = computed = every_key
-    if tiling.sheet_heads == 1:
-        streamed = min(every_key, seen + edges * (rows * tiling.jobs_per_span + block) / 2)
-    if tiling.sheet_heads == 1 or problem.queries >= 4 * rows:
-        computed = min(every_key, seen + edges * (TILE_ROWS * tiling.cores + block) / 2)
-    streamed, computed = (-(-keys // (block * tiling.splits)) for keys in (streamed, computed))
+    problem, block = tiling.problem, tiling.block
+    streamed, computed = _blocks_per_job(tiling, seen)
+    queries = tiling.query_blocks * block * problem.head_dim
+    keys = queries + streamed * block * problem.head_dim
+    values = streamed * tiling.value_object * (problem.value_dim // tiling.value_slice)
+    results = tiling.job_rows * problem.value_dim
+    rounds, teams = ceil_div(tiling.jobs, tiling.crews), tiling.crews * tiling.splits
 
-    head_slices = problem.head_dim // tiling.head_slice
-    slices = head_slices + problem.value_dim // tiling.value_slice
-    per_score = (problem.head_dim + problem.value_dim) / _MACS_PER_CYCLE + _SCORE_CYCLES
-    per_score += _CAP_CYCLES * problem.capped + _BIAS_CYCLES * bool(problem.bias_heads)
-    tiles = tiling.sheet_rows / (tiling.sheet_jobs * rows) * tiling.tiles
-    tiles = tiles if tiling.sheet_jobs > 1 else tiling.tiles
-    query_bytes = 2 * tiling.query_blocks * block * problem.head_dim
-    working = (
-        computed * tiles * (TILE_ROWS * block * per_score + _TILE_CYCLES)
-        + streamed * (_BLOCK_CYCLES + slices * _SLICE_CYCLES)
-        + tiling.tiles * _JOB_TILE_CYCLES
-        + tiling.query_blocks * head_slices * _SKIP_CYCLES
-        + query_bytes / _CHANNEL_BYTES_PER_CYCLE
-    )
-    key_bytes = query_bytes + 2 * streamed * block * problem.head_dim
-    value_bytes = 2 * streamed * tiling.value_object * (slices - head_slices)
-    if tiling.depth == 1:
-        working += value_bytes / _CHANNEL_BYTES_PER_CYCLE
+    cycles = rounds * _job_cycles(tiling, streamed, computed, machine)
+    moved = teams * tiling.key_object + tiling.jobs * (tiling.splits * (keys + values) + results)
+    # Cores have nothing to do while a job's queries arrive.
+    exposed = rounds * (queries + (values if tiling.depth == 1 else 0))
+    busy_s = machine.seconds(cycles, rounds * max(keys, values), moved, exposed)
 
-    jobs = tiling.sheets * tiling.sheet_jobs
-    rounds, teams = ceil_div(jobs, tiling.crews), tiling.crews * tiling.splits
-    dram_bytes = 2 * teams * tiling.key_object + jobs * (
-        tiling.splits * (key_bytes + value_bytes) + 2 * rows * problem.value_dim
+    pieces = ceil_div(streamed, SLICED_BLOCKS) if tiling.slices > 2 else 1
+    per_job = tiling.splits * (1 + pieces * (2 + bool(problem.bias_heads)))
+    transfers = tiling.jobs * per_job + teams + tiling.crews * tiling.columns
+    is_padded = tiling.result_pitch > tiling.sheet_rows
+    copied = is_padded * tiling.sheets * tiling.sheet_rows * problem.value_dim
+    return busy_s + machine.overhead_s(transfers, copied) + _SLACK_WORTH * cycles / machine.clock_hz
+
+
+def _blocks_per_job(tiling: Tiling, seen: float) -> tuple[int, float]:
+    """Those that a team receives, and those that each of its tiles works on."""
+    problem, mask = tiling.problem, tiling.problem.mask
+    every = len(problem.span(0, problem.queries - 1))
+    edges = (mask.ahead < every) + (mask.behind < every or mask.chunk > 0)
+
+    def blocks(rows: int) -> float:
+        """That hold the keys of `rows` neighbouring queries."""
+        keys = seen + edges * (rows + tiling.block) / 2
+        return min(keys / tiling.block, ceil_div(every, tiling.block)) / tiling.splits
+
+    is_one_head = tiling.sheet_heads == 1
+    streamed = blocks(tiling.job_rows * tiling.jobs_per_span if is_one_head else 2 * every)
+    # A core does every tile between its first and its last that see a block.
+    in_order = is_one_head or problem.queries >= 4 * tiling.job_rows
+    computed = blocks(TILE_ROWS * tiling.cores if in_order else 2 * every)
+    return -int(-streamed // 1), max(computed, 1)
+
+
+def _job_cycles(tiling: Tiling, streamed: int, computed: float, machine: Machine) -> float:
+    problem = tiling.problem
+    per_score = 1.1 * (problem.head_dim + problem.value_dim) * machine.block_cycles[0] / 256
+    per_score += (
+        _SCORE_CYCLES + _CAP_CYCLES * problem.capped + _BIAS_CYCLES * bool(problem.bias_heads)
     )
-    channel = rounds * max(key_bytes, value_bytes) / _CHANNEL_BYTES_PER_CYCLE
-    moving = (channel**3 + (dram_bytes / _DRAM_BYTES_PER_CYCLE) ** 3) ** (1 / 3)
-    transfers = (
-        jobs * tiling.splits * (3 + bool(problem.bias_heads))
-        + teams
-        + tiling.crews * tiling.columns
-    )
-    copied = (
-        0
-        if tiling.sheet_rows % rows == 0
-        else 4 * tiling.sheets * tiling.sheet_rows * problem.value_dim
-    )
-    return float(
-        max(rounds * working, moving)
-        + transfers * _TRANSFER_CYCLES
-        + copied / _DRAM_BYTES_PER_CYCLE
+    per_tile = _JOB_TILE_CYCLES + computed * (TILE_ROWS * tiling.block * per_score + _TILE_CYCLES)
+    return (
+        tiling.tiles * per_tile
+        + streamed * (_BLOCK_CYCLES + tiling.slices * _SLICE_CYCLES)
+        + tiling.query_blocks * problem.head_dim // tiling.head_slice * _SKIP_CYCLES
     )

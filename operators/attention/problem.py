@@ -2,16 +2,10 @@
 
 from dataclasses import dataclass
 
+from iron_analyze.operators.common.plan import round_up
+
 #: Further than any query is from any key, and small enough for sums in int32.
 FAR = 2**29
-
-
-def ceil_div(amount: int, step: int) -> int:
-    return -(-amount // step)
-
-
-def round_up(amount: int, step: int) -> int:
-    return ceil_div(amount, step) * step
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,23 @@ by side take a share each of the same job's keys.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from iron_analyze.operators.attention.problem import Problem, ceil_div, round_up
+from iron_analyze.operators.attention.problem import Problem
+from iron_analyze.operators.common.plan import CORES_PER_COLUMN, ceil_div, round_up
 
 TILE_ROWS = 8
-COLUMN_CORES = 4
+MAX_TILES = 8
 STACK_BYTES = 0xD00
 #: Beyond this many jobs in a sheet, neighbours share a span, so that the table of spans fits L1.
 _MAX_SPANS = 256
+
+
+class Team(NamedTuple):
+    name: str
+    first_column: int
+    jobs: range
+    split: int
 
 
 @dataclass(frozen=True)
@@ -25,19 +34,19 @@ class Tiling:
     cores: int
     #: Of one core in one job.
     tiles: int
-    #: Teams, or rows of `splits` teams, that do different jobs.
-    crews: int
-    splits: int
     block: int
     head_slice: int
     value_slice: int
     #: Buffers for values and results in a core.
     depth: int
+    #: A crew is `splits` teams. Different crews do different jobs.
+    crews: int = 1
+    splits: int = 1
 
     @property
     def columns(self) -> int:
         """Of a team."""
-        return ceil_div(self.cores, COLUMN_CORES)
+        return ceil_div(self.cores, CORES_PER_COLUMN)
 
     @property
     def job_rows(self) -> int:
@@ -61,9 +70,23 @@ class Tiling:
         return ceil_div(self.sheet_rows, self.job_rows)
 
     @property
+    def jobs(self) -> int:
+        return self.sheets * self.sheet_jobs
+
+    @property
+    def result_pitch(self) -> int:
+        """The rows that a sheet takes up in the result."""
+        return max(self.sheet_rows, self.job_rows)
+
+    @property
     def jobs_per_span(self) -> int:
         """Jobs that hold several heads may hold any query, so they all share one span."""
         return self.sheet_jobs if self.sheet_heads > 1 else ceil_div(self.sheet_jobs, _MAX_SPANS)
+
+    @property
+    def slices(self) -> int:
+        """Of a block's keys and values together."""
+        return self.problem.head_dim // self.head_slice + self.problem.value_dim // self.value_slice
 
     @property
     def key_object(self) -> int:
@@ -76,12 +99,12 @@ class Tiling:
 
     @property
     def state_floats(self) -> int:
-        """The size of `Tile` in kernel.cc, for each tile."""
-        return self.tiles * (96 + TILE_ROWS * self.problem.value_dim)
+        """The size of `Tile` in state.h, for each tile."""
+        return self.tiles * (112 + TILE_ROWS * self.problem.value_dim)
 
     @property
     def settings_words(self) -> int:
-        return 16 + self.problem.header_words
+        return 48 + self.problem.header_words
 
     @property
     def table_words(self) -> int:
@@ -98,11 +121,16 @@ class Tiling:
         words = self.state_floats + rows * self.block + self.settings_words + self.table_words
         return STACK_BYTES + 2 * halves + 4 * words
 
+    def first_row(self, job: int) -> int:
+        """A sheet's second job may overlap its first, so that none writes into the next sheet."""
+        return max(self.sheet_rows - (self.sheet_jobs - job) * self.job_rows, 0)
+
     def spans(self, split: int) -> list[range]:
         """The blocks of keys that a team reads for each `jobs_per_span` jobs of a sheet."""
-        rows, spans = self.jobs_per_span * self.job_rows, []
-        for row in range(0, self.sheet_rows, rows):
-            keys = self.problem.span(row, min(row + rows, self.problem.queries) - 1)
+        spans = []
+        for job in range(0, self.sheet_jobs, self.jobs_per_span):
+            end = self.first_row(job + self.jobs_per_span - 1) + self.job_rows
+            keys = self.problem.span(self.first_row(job), min(end, self.problem.queries) - 1)
             first = keys.start // self.block
             count = ceil_div(keys.stop, self.block) - first if keys else 0
             start, stop = (first + count * each // self.splits for each in (split, split + 1))
