@@ -36,7 +36,10 @@ def counted(copy: Array) -> Array:
 
 
 def to_device(array: Array, shape: Sequence[int] = (), size: int = 0, start: int = 0) -> Any:
-    """A flat tensor of at least `size` zeros that holds `array`, padded to `shape`, at `start`."""
+    """A flat tensor that holds `array`, padded to `shape`, at `start`. The rest is zeros.
+
+    If `size` is given, it has just so many elements: the design reads no further.
+    """
     from aie import iron
 
     shape = tuple(shape) or array.shape
@@ -46,7 +49,7 @@ def to_device(array: Array, shape: Sequence[int] = (), size: int = 0, start: int
     placed[...] = array
     if not (placed.flags.c_contiguous and array.flags.c_contiguous):
         counted(placed)
-    return iron.tensor(flat, dtype=array.dtype)
+    return iron.tensor(flat[: size or end], dtype=array.dtype)
 
 
 def from_device(tensor: Any, shape: Sequence[int], padded_shape: Sequence[int] = ()) -> Array:

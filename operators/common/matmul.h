@@ -26,6 +26,10 @@ using Accum = aie::accum<accfloat, LANES>;
 
 constexpr unsigned round_up(unsigned count, unsigned multiple) { return (count + multiple - 1) / multiple * multiple; }
 
+// The struct with which the design's buffer of settings begins.
+template <class Settings>
+MM_INLINE Settings read(const int32_t *settings) { return *reinterpret_cast<const Settings *>(settings); }
+
 // A tile of weights is its bias, padded to 64 bytes, and then its panels.
 template <class T>
 MM_INLINE T *after_bias(T *tile, unsigned columns) { return tile + round_up(columns, LANES); }
@@ -94,6 +98,7 @@ MM_INLINE void multiply(Panels<const bfloat16> a, Panels<const bfloat16> b, Pane
 struct Walk {
   unsigned count, from_stride, to_stride;
 };
+constexpr Walk ONCE{1, 0, 0};
 
 // Calls visit(from, to) at each step of two loops. Only the inner one is pipelined, so that is
 // the longer. The source and the destination must not overlap.
@@ -101,6 +106,7 @@ template <class From, class To, class Visit>
 MM_INLINE void for_each(const From *from, To *to, Walk first, Walk second, Visit visit) {
   const Walk outer = first.count < second.count ? first : second;
   const Walk inner = first.count < second.count ? second : first;
+  if (!outer.count) return;
   const auto line = [&](const From *__restrict from, To *__restrict to) {
     unsigned left = inner.count;
     MM_ROLLED do {

@@ -128,12 +128,15 @@ class Plan:
         return not single and not self.outputs.start and all(f.is_aligned for f in self.flows)
 
     def seconds(self, machine: Machine, cycles: float, copied: int) -> float:
-        sizes = [stream.elements for flow in self.flows for stream in flow.streams]
+        streams = [stream for flow in self.flows for stream in flow.streams]
+        busiest = max(stream.elements for stream in streams)
+        # DRAM delivers 64 bytes at a time, however few of them a run wants.
+        moved = sum(stream.elements * max(LANES / stream.run, 1) for stream in streams)
         first = self.outputs.streams[0]
         last = self.outputs.tile if self.outputs.depth > 1 else first.elements // len(first.cores)
         exposed = max(self.inputs.tile, self.weights.tile) + last
         transfers = sum(flow.transfers for flow in self.flows)
-        working_s = machine.seconds(cycles, max(sizes), sum(sizes), exposed)
+        working_s = machine.seconds(cycles, busiest, moved, exposed)
         return working_s + machine.overhead_s(transfers, copied)
 
 

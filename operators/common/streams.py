@@ -34,6 +34,11 @@ class Stream(NamedTuple):
     def elements(self) -> int:
         return math.prod(count for count, _ in self.loops)
 
+    @property
+    def run(self) -> int:
+        """The elements that lie together."""
+        return _merged(self.loops)[-1][0]
+
     def descriptors(self) -> Iterator[tuple[int, Loops]]:
         """The offset and the four loops of each transfer."""
         unrolled, (repeats, stride), inner = _lowered(self.loops)
@@ -95,7 +100,8 @@ def _count(lowered: _Lowered) -> int:
     return pieces * math.prod(count for count, _ in lowered.unrolled)
 
 
-def _merged(loops: Loops) -> list[tuple[int, int]]:
+@functools.lru_cache(maxsize=1024)
+def _merged(loops: Loops) -> Loops:
     """The fewest loops that visit the same elements."""
     merged = [loops[-1]]
     for count, stride in reversed(loops[:-1]):
@@ -104,7 +110,7 @@ def _merged(loops: Loops) -> list[tuple[int, int]]:
             merged[0] = (count * inner_count, inner_stride)
         elif count > 1:
             merged.insert(0, (count, stride))
-    return merged
+    return tuple(merged)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -115,7 +121,7 @@ def _is_aligned(loops: Loops) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _lowered(loops: Loops) -> _Lowered:
-    return min(_lowerings(_merged(loops)), key=_count)
+    return min(_lowerings(list(_merged(loops))), key=_count)
 
 
 def _lowerings(loops: list[tuple[int, int]]) -> Iterator[_Lowered]:

@@ -33,10 +33,17 @@ class Packed:
     def __init__(self, weight: Any) -> None:
         self.array = bfloat16_array("weight", weight)
         self._tensors: dict[Hashable, tuple[bytes | None, Any]] = {}
+        self._derived: dict[Hashable, Packed] = {}
 
     @classmethod
     def of(cls, weight: Any) -> "Packed":
         return weight if isinstance(weight, Packed) else cls(weight)
+
+    def derived(self, key: Hashable, derive: Callable[[Array], Array]) -> "Packed":
+        """The same weight in the form that another operator takes."""
+        if key not in self._derived:
+            self._derived[key] = Packed(derive(self.array))
+        return self._derived[key]
 
     def on_device(self, layout: Hashable, bias: Array | None, arrange: Callable[[], Array]) -> Any:
         stamp = None if bias is None else bias.tobytes()

@@ -14,22 +14,20 @@ struct Settings {
   unsigned depth_from(unsigned first) const { return in_features - first < depth ? in_features - first : depth; }
 };
 
-const Settings &read(const int32_t *settings) { return *reinterpret_cast<const Settings *>(settings); }
-
 }  // namespace
 
 extern "C" {
 
-void stage(const int32_t *settings, bfloat16 *scratch, float *, const bfloat16 *x, int32_t first) {
-  const Settings s = read(settings);
+void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *, const bfloat16 *__restrict x, int32_t first) {
+  const auto s = mm::read<Settings>(settings);
   const mm::Panels<bfloat16> panels{scratch, s.height};
   mm::to_panels(x, s.depth, panels, s.height, s.depth);
   if (const unsigned used = s.depth_from(first); used % mm::PANEL) mm::clear_columns(panels, used, used + 1);
 }
 
-void multiply(const int32_t *settings, bfloat16 *scratch, float *sums, bfloat16 *w, int32_t first, int32_t) {
+void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums, bfloat16 *__restrict w, int32_t first, int32_t) {
   aie::set_rounding(aie::rounding_mode::conv_even);
-  const Settings s = read(settings);
+  const auto s = mm::read<Settings>(settings);
   const unsigned used = s.depth_from(first), depth = mm::round_up(used, mm::PANEL);
   if (first == 0) mm::start_sums({sums, s.height}, s.packed ? w : nullptr, s.width);
   bfloat16 *panels = s.packed ? mm::after_bias(w, s.width) : scratch + s.height * s.depth;
@@ -42,9 +40,9 @@ void multiply(const int32_t *settings, bfloat16 *scratch, float *sums, bfloat16 
   mm::multiply({scratch, s.height}, {panels, s.depth}, {sums, s.height}, s.height, depth, s.width);
 }
 
-void finish(const int32_t *settings, bfloat16 *, const float *sums, bfloat16 *y) {
+void finish(const int32_t *__restrict settings, bfloat16 *, const float *__restrict sums, bfloat16 *__restrict y) {
   aie::set_rounding(aie::rounding_mode::conv_even);
-  const Settings s = read(settings);
+  const auto s = mm::read<Settings>(settings);
   mm::from_panels({sums, s.height}, y, s.width, s.height, s.width);
 }
 }

@@ -1,0 +1,2 @@
+// The convolutions share their kernels; the settings that a design passes tell them apart.
+#include "convolution/kernels.h"
