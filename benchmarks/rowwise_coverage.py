@@ -16,6 +16,7 @@ from transformers import LlamaConfig
 from transformers.activations import ACT2CLS
 
 from benchmarks.rowwise_operators import failures, survey_regions, write
+from iron_analyze.checking import analyse
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.registry import match
 from iron_analyze.registry.kinds import DEVICES
@@ -23,7 +24,7 @@ from iron_analyze.registry.loading import entries_of
 from iron_analyze.scaffolding.drafts import drafts_for
 from iron_analyze.scaffolding.rowwise.description import obstacle
 from iron_analyze.scaffolding.rowwise.support import closes_unaided
-from iron_analyze.specifying.target import Target, find_targets
+from iron_analyze.specifying.target import Target, choose_target
 
 Region = tuple[str, Target]
 
@@ -33,14 +34,14 @@ def activations(names: Sequence[str] = tuple(ACT2CLS)) -> Iterator[Region]:
     sizes = {"hidden_size": 128, "intermediate_size": 1376, "num_attention_heads": 2}
     for name in names:
         config = LlamaConfig(hidden_act=name, num_hidden_layers=1, vocab_size=64, **sizes)
-        (target,) = find_targets(config, "linear", seq_len=64)
+        target = choose_target(analyse(config, seq_len=64), "linear")
         inside = [f for f in target.report.operations if f.path.endswith("act_fn")]
         yield name, replace(target, operations=tuple(f for f in inside if f.status != "host"))
 
 
 def regions(models: Sequence[str]) -> Iterator[Region]:
     for formula, (model, calls) in survey_regions(models).items():
-        (target,) = find_targets(model, calls[0].kind)
+        target = choose_target(analyse(model), calls[0].kind)
         yield f"{model}: {formula}", replace(target, operations=tuple(calls))
 
 

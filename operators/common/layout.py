@@ -2,7 +2,7 @@
 
 A core has two inputs. The first brings tiles, each of which holds a piece of every
 operand that differs from core to core. The second brings what all cores share. The
-operands are packed so in the copy that takes them to the device.
+host packs the operands so before a launch, and unpacks the result after it.
 
 An operand's role says how much of the result's shape it spans:
 full (all of it), tiled (a block of rows that repeats), column (one value per row),

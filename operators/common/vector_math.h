@@ -202,8 +202,14 @@ VM_INLINE Mask is_negative(const Real &x) { return Bf16(x.rounded()) < Bf16(0.0f
 
 VM_INLINE Bf16 maximum(const Bf16 &a, const Bf16 &b) { return Bf16(aie::max(a.lanes, b.lanes)); }
 VM_INLINE Bf16 minimum(const Bf16 &a, const Bf16 &b) { return Bf16(aie::min(a.lanes, b.lanes)); }
-VM_INLINE Real maximum(const Real &a, const Real &b) { return Real(aie::max(a.floats(), b.floats())); }
-VM_INLINE Real minimum(const Real &a, const Real &b) { return Real(aie::min(a.floats(), b.floats())); }
+
+VM_INLINE Real maximum(const Real &a, const Real &b) {
+  return Real(aie::max(a.floats(), b.floats()));
+}
+
+VM_INLINE Real minimum(const Real &a, const Real &b) {
+  return Real(aie::min(a.floats(), b.floats()));
+}
 
 template <Number X, Number Low, Number High>
 VM_INLINE auto clamp(const X &x, const Low &low, const High &high) {
@@ -266,12 +272,12 @@ struct Inverse {
 };
 
 // `result` where x is positive and finite, the given values at the two ends, and NaN elsewhere.
-VM_INLINE Real on_positive_numbers(const Real &result, const Bf16 &x, Constant at_zero,
+VM_INLINE Real on_positive_numbers(const Real &result, const Bf16 &x, const Bf16 &at_zero,
                                    Constant at_infinity) {
   const auto above_subnormals = aie::sub(bits(x.lanes), bits(0x0080)).cast_to<uint16>();
   const Mask ordinary = aie::lt(above_subnormals, aie::broadcast<uint16, LANES>(0x7F00));
   const Bf16 other = where(x == Bf16(INFINITE), Bf16(at_infinity), Bf16(NOT_A_NUMBER));
-  return where(ordinary, result, where(x == Bf16(0.0f), Bf16(at_zero), other));
+  return where(ordinary, result, where(x == Bf16(0.0f), at_zero, other));
 }
 
 // 1 / sqrt(x), for x positive and finite, in the steps of `Inverse`.
@@ -298,7 +304,8 @@ VM_INLINE Real operator/(const A &a, const Real &b) {
   const Bf16 scale(from_bits(
       aie::bit_or(aie::max(exponent, bits(0x0080)), aie::bit_and(bits(0x8000), pattern))));
   const Real inverse = detail::Inverse(detail::scaled(parts, scale.lanes)).value();
-  return (a * scale) * detail::on_positive_numbers(inverse, abs(Bf16(parts.high)), INFINITE, 0.0f);
+  const Bf16 magnitude = abs(Bf16(parts.high));
+  return (a * scale) * detail::on_positive_numbers(inverse, magnitude, Bf16(INFINITE), 0.0f);
 }
 
 VM_INLINE Real operator/(Constant a, const Real &b) {
@@ -307,13 +314,14 @@ VM_INLINE Real operator/(Constant a, const Real &b) {
 
 VM_INLINE Real rsqrt(const Real &x) {
   const detail::Parts parts = detail::split(x);
-  return detail::on_positive_numbers(detail::inverse_root(parts), Bf16(parts.high), INFINITE, 0.0f);
+  const Bf16 at_zero(from_bits(aie::bit_or(bits(0x7F80), bits(parts.high))));  // keeps the sign
+  return detail::on_positive_numbers(detail::inverse_root(parts), Bf16(parts.high), at_zero, 0.0f);
 }
 
 VM_INLINE Real sqrt(const Real &x) {
   const detail::Parts parts = detail::split(x);
   const Real root = detail::multiply(parts, detail::split(detail::inverse_root(parts)));
-  return detail::on_positive_numbers(root, Bf16(parts.high), 0.0f, INFINITE);
+  return detail::on_positive_numbers(root, Bf16(parts.high), Bf16(0.0f), INFINITE);
 }
 
 // -------------------------------------------------------------- Exponentials and logarithms
@@ -394,7 +402,7 @@ VM_INLINE Real log(const Real &x) {
   const auto exponent = aie::bit_and(aie::broadcast<int32, LANES>(int32(0xFF800000)),
                                      aie::sub(pattern, aie::broadcast<int32, LANES>(0x3F3504F3)));
   const Real m(aie::sub(pattern, exponent).cast_to<float>());
-  // The high half of `exponent` is 128 * e. Made positive, it becomes the low half of the float 2^23.
+  // The high half of `exponent` is 128 * e. Made positive, it becomes the low half of 2^23.
   const Bits offset = aie::add(aie::filter_odd(exponent.cast_to<int16>()), bits(0x3F80));
   const auto [first, second] = aie::interleave_zip(offset, bits(0x4B00), 1);
   const Real spelled(aie::concat(first, second).cast_to<float>());
@@ -403,7 +411,7 @@ VM_INLINE Real log(const Real &x) {
       detail::split(m - 1.0f),
       {0.0f, 1.0000046f, -0.49990207f, 0.33257891f, -0.25403415f, 0.22057827f, -0.14294042f});
   const Real result = e_times_128 * (0.69314718f / 128) + log_m;
-  return detail::on_positive_numbers(result, Bf16(x.rounded()), -INFINITE, INFINITE);
+  return detail::on_positive_numbers(result, Bf16(x.rounded()), Bf16(-INFINITE), INFINITE);
 }
 
 // As in C, a negative x has a power only if y is whole.
@@ -518,11 +526,12 @@ class RowStatistic {
                                     : Kind == Statistic::max ? -INFINITE
                                                              : INFINITE;
 
-  static VM_INLINE Real everywhere(float value) { return Real(aie::broadcast<float, LANES>(value)); }
+  static VM_INLINE Real everywhere(float x) { return Real(aie::broadcast<float, LANES>(x)); }
 
   // Positive in the lanes that lie within `count`. One call sees under 2^15 numbers.
   static VM_INLINE Bits count_down(unsigned count) {
-    return aie::sub(bits(count < 0x7FFF ? count : 0x7FFF), aie::load_v<LANES>(detail::LANE_NUMBERS));
+    const Bits lane = aie::load_v<LANES>(detail::LANE_NUMBERS);
+    return aie::sub(bits(count < 0x7FFF ? count : 0x7FFF), lane);
   }
 
   Real lanes_;

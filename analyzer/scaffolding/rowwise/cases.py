@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iron_analyze.registry.formula import named, number
 from iron_analyze.registry.replay import evaluate
@@ -20,7 +20,7 @@ _PROBED = 64
 class Case:
     """`groups` rows, `repeats` times over."""
 
-    label: str
+    label: str = field(compare=False)
     repeats: int
     groups: int
     width: int
@@ -46,7 +46,7 @@ def tested_cases(description: Description, widest: int | None) -> list[Case]:
         if case not in cases:
             cases.append(case)
     first = cases[0]
-    if all(case.label != "decode" for case in cases):
+    if all(case.repeats * case.groups > 1 for case in cases):
         cases.append(Case("single", 1, 1, first.width, first.settings))
     width = first.width
     if description.formula is None:

@@ -67,8 +67,9 @@ def _may_vanish(part: Formula, arguments: list[Bound], result: Bound) -> bool:
             result.smallest < min(each.smallest for each in arguments)
             or result.low < 0 < result.high
         )
-    is_pole = part.function in _POLES and part.function != "sqrt"
-    return is_pole and not arguments[_POLES[part.function]].smallest
+    if part.function == "sqrt" and arguments[0].low >= 0:
+        return False
+    return part.function in _POLES and not arguments[_POLES[part.function]].smallest
 
 
 def _without_final_offset(formula: Formula) -> Formula:
