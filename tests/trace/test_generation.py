@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -78,3 +79,13 @@ print(scan_by_tracing(resolve("gpt_neo"), ScanOptions()).method)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("trace\n", "")
+
+
+def test_a_scan_leaves_no_model_in_memory():
+    def models():
+        gc.collect()
+        return sum(type(item).__name__ == "LlamaDecoderLayer" for item in gc.get_objects())
+
+    before = models()
+    scan("llama")
+    assert models() == before

@@ -197,3 +197,12 @@ def test_a_mask_that_only_an_image_would_bring_is_noted():
     gemma = {"model_type": "gemma3", "text_config": TEXT, "vision_config": vision}
     for config, expected in (gemma, True), (LLAVA, False):
         assert any("takes a mask" in note for note in scan(config, seq_len=8).notes) == expected
+
+
+def test_work_that_a_model_skips_on_a_cpu_is_unknown():
+    (part,) = unknown(scan({"model_type": "mra", **STACK}))
+    assert "CUDA" in part.remark
+
+
+def test_code_that_needs_float32_is_traced():
+    assert select(scan({"model_type": "fnet", "num_hidden_layers": 1}), "fft")

@@ -37,6 +37,8 @@ def forward_of(target: Any) -> Any:
 class Caller:
     def __init__(self, model: nn.Module, tracker: CallTracker) -> None:
         self.model, self.tracker = model, tracker
+        #: How many modules the last call ran.
+        self.reached = 0
 
     def first_that_runs(
         self, target: Any, modalities: list[str], context: Context, use_cache: bool = False
@@ -47,8 +49,8 @@ class Caller:
             try:
                 return self.call(target, feed, use_cache)
             except TraceError as error:
-                if len(self.tracker.called) > reached:
-                    furthest, reached = error, len(self.tracker.called)
+                if self.reached > reached:
+                    furthest, reached = error, self.reached
         raise furthest
 
     def call(self, target: Any, feed: Feed, use_cache: bool, **more: Any) -> Run:
@@ -65,11 +67,13 @@ class Caller:
         recorder = self.tracker.recorder
         recorder.nodes = []
         recorder.call = Call(self.model, "", None)
-        self.tracker.start()
+        tracker = self.tracker
         try:
             output = target(**{**settings, **feed.arguments, **more})
             nodes = [node for node in recorder.nodes if not _is_idle_draw(node)]
             check_indices(nodes)
+            skipped = tracker.repeats.skipped
+            return Run(feed, sources, nodes, output, tracker.cache, tracker.called, skipped)
         except TraceError:
             raise
         except Exception as error:
@@ -77,11 +81,9 @@ class Caller:
             failure.nodes = recorder.nodes
             raise failure from error
         finally:
-            recorder.nodes = []
-        tracker = self.tracker
-        return Run(
-            feed, sources, nodes, output, tracker.cache, tracker.called, tracker.repeats.skipped
-        )
+            recorder.nodes, self.reached = [], len(tracker.called)
+            # A view holds its base from C++, where the collector cannot see a cycle through it.
+            tracker.forget()
 
 
 def _is_idle_draw(node: Node) -> bool:

@@ -30,8 +30,8 @@ class CallTracker:
         for path, module in model.named_modules():
             module.forward = self._tracked(module, path, stack_sizes.get(module, 0))
 
-    def start(self) -> None:
-        """Forgets the previous pass."""
+    def forget(self) -> None:
+        """Must be called after each pass."""
         self.repeats = RepeatedBlocks(self.recorder)
         self.called = set()
         self.cache = None

@@ -11,6 +11,8 @@ COMPLETIONS: Mapping[str, Mapping[str, Any]] = {
     "blip-2": {"image_token_index": 50265},
     "deepseek_v2": {"num_experts_per_tok": 6},
     "gemma3": {"vision_config": {"image_size": 896, "patch_size": 14}},
+    "glm4v": {"text_config": {"partial_rotary_factor": 0.5}},
+    "glm4v_text": {"partial_rotary_factor": 0.5},
     "granitemoehybrid": {"layer_types": ["mamba", "mamba", "mamba", "attention"] * 8},
     "informer": {"prediction_length": 24},
     "instructblip": {"image_token_index": 50265},
@@ -25,3 +27,6 @@ STEP_REPEATS_PROMPT = frozenset({"cpmant"})
 
 #: Their audio tower's mask is true for padding, where all others' is true for sound.
 MASK_MARKS_PADDING = frozenset({"gemma3n"})
+
+#: Models that skip part of their work on a CPU, without an error.
+WORK_LEFT_OUT = {"mra": "its attention is a CUDA kernel, and gives zeros where there is none"}

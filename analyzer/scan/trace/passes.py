@@ -15,6 +15,7 @@ from iron_analyze.scan.trace.attempts import NO_INPUT, Caller, Run
 from iron_analyze.scan.trace.bounds import PastTheTableError
 from iron_analyze.scan.trace.build import UnbuiltTower
 from iron_analyze.scan.trace.calls import CallTracker
+from iron_analyze.scan.trace.exceptions import WORK_LEFT_OUT
 from iron_analyze.scan.trace.failure import TraceError
 from iron_analyze.scan.trace.feeds import Context, modalities_of
 from iron_analyze.scan.trace.generation import Stepper
@@ -65,6 +66,8 @@ class Runner:
             raise TraceError(cause)
         if not fed:
             trace.untraced.append(Untraced("", self.model, f"only its parts ran: {cause}"))
+        if left_out := WORK_LEFT_OUT.get(self.model.config.model_type):
+            trace.untraced.append(Untraced("", self.model, left_out))
         for path, module in self.reach.missed():
             trace.untraced.append(self._untraced(path, module, causes.get(module), cause))
         if idle := self.reach.idle():

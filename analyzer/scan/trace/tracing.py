@@ -23,6 +23,7 @@ from iron_analyze.scan.trace.calls import CallTracker
 from iron_analyze.scan.trace.choice import choose
 from iron_analyze.scan.trace.failure import TraceError, cause_of
 from iron_analyze.scan.trace.feeds import Context
+from iron_analyze.scan.trace.lenient_types import lenient_types
 from iron_analyze.scan.trace.passes import Runner, Trace
 from iron_analyze.scan.trace.recorder import Recorder
 
@@ -34,7 +35,7 @@ def trace_model(source: ModelSource, options: ScanOptions, skip_repeats: bool = 
             choice = choose(source)
         except ImportError as error:
             raise TraceError(f"its code does not import: {cause_of(error)}") from error
-        with torch.no_grad(), Recorder() as recorder:
+        with torch.no_grad(), lenient_types(), Recorder() as recorder:
             try:
                 model = build(choice)
             except Exception as error:

@@ -17,7 +17,7 @@ _LARGEST_SIDE = 8192
 Size = tuple[int, int]
 
 
-def image_sizes(context: Context, fallback: int = DEFAULT_SIDE) -> list[Size]:
+def image_sizes(context: Context) -> list[Size]:
     """The size asked for, or else each one that is stated, the most specific source first."""
     if side := context.options.image_size:
         return [(side, side)]
@@ -26,7 +26,7 @@ def image_sizes(context: Context, fallback: int = DEFAULT_SIDE) -> list[Size]:
         context.setting("vision", "image_size", "img_size", "input_size", "crop_size"),
         *_processor_sizes(context.processor("vision")),
     ]
-    return list(dict.fromkeys(filter(None, map(as_size, stated)))) or [(fallback, fallback)]
+    return list(dict.fromkeys(filter(None, map(as_size, [*stated, DEFAULT_SIDE]))))
 
 
 def patch_grid(context: Context, patch: int, multiple: int, budget: int | None = None) -> int:
