@@ -1,5 +1,6 @@
 """What a survey keeps of one model's report."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,6 +10,15 @@ from iron_analyze.report.findings import Finding
 from iron_analyze.report.gaps import abstract_formula
 from iron_analyze.report.report import Report, Verdict
 from iron_analyze.report.wording import worst
+
+#: How the description of a tower's input gives its modality away.
+_INPUT_WORDS = {
+    "text": "token",
+    "vision": r"\dx\d",
+    "audio": "audio",
+    "series": "time steps",
+    "vectors": "vectors",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class Entry:
     architecture: str | None = None
     parameters: int | None = None
     generates: bool = False
+    #: What it takes: any of text, vision, audio, series and vectors.
+    modalities: list[str] = field(default_factory=list)
     #: The worst status of each kind of operation in the model.
     kinds: Mapping[str, str] = field(default_factory=dict)
     #: The ids of its missing gaps, by kind.
@@ -52,6 +64,11 @@ class Entry:
             architecture=report.model.architecture,
             parameters=report.model.parameters,
             generates=any(finding.phase == "decode" for finding in work),
+            modalities=[
+                name
+                for name, words in _INPUT_WORDS.items()
+                if any(re.search(words, tower.inputs) for tower in report.towers)
+            ],
             kinds={
                 kind: worst(finding.status for finding in work if finding.kind == kind)
                 for kind in dict.fromkeys(finding.kind for finding in work)

@@ -9,7 +9,7 @@ import threading
 from typing import Any
 
 #: Imported model code is never freed, so a worker is retired before it grows large.
-_JOBS_PER_WORKER = 200
+_JOBS_PER_WORKER = 100
 
 
 class WorkerLostError(Exception):

@@ -50,6 +50,12 @@ class Survey:
             "sets": [{"kinds": list(s.kinds), "unlocks": s.unlocks} for s in self.sets],
         }
 
+    def to_html(self) -> str:
+        """The page that `survey --html` writes."""
+        from iron_analyze.pages.pages import survey_page
+
+        return survey_page(self)
+
 
 def rank(entries: Sequence[Entry], device: str, transformers: str) -> Survey:
     needs = [frozenset(e.missing) for e in entries if e.missing and e.is_fully_known]

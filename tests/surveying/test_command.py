@@ -20,6 +20,7 @@ def test_json_keeps_the_contract_and_the_table_fits_the_terminal(tmp_path):
     moe, dense, unbuilt, absent = found["models"]
     assert (moe["type"], moe["scan"], moe["verdict"]) == ("qwen3_moe", "trace", "gaps")
     assert (moe["error"], moe["similar"], dense["verdict"]) == (None, "qwen3", "supported")
+    assert moe["modalities"] == ["text"]
     assert unbuilt["scan"] == "source" and "cannot be built" in unbuilt["error"]
     assert absent["scan"] is None and "no such file" in absent["error"]
     gaps = {gap["kind"]: gap for gap in found["gaps"]}

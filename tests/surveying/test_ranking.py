@@ -48,6 +48,11 @@ def test_none_rather_than_a_poor_match():
     assert similar(decoder) is None
     assert similar(entry("odd", *"abcdef"), decoder) is None
     assert similar(entry("encoder", "fft", generates=False), decoder) is None
-    assert similar(entry("with vision", "conv2d"), decoder) is None
+    assert similar(entry("with vision", "conv2d", modalities=["vision"]), decoder) is None
     assert similar(entry("unread", "fft", scan="source"), decoder) is None
     assert similar(entry("first", "fft"), entry("also unsupported", "fft")) is None
+
+
+def test_the_page_shows_a_name_as_text():
+    page = ranked(entry("<b>model", "fft")).to_html()
+    assert "&lt;b&gt;model" in page and "<b>model" not in page
