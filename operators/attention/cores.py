@@ -97,8 +97,9 @@ class Cores:
             entry = job % tiling.sheet_jobs // tiling.jobs_per_span
             return own["spans"][entry, 0], own["spans"][entry, 1]
 
-        call["set_up"](keys.acquire(1), settings, scores, problem.header_words)
-        keys.release(1)
+        for part in range_(tiling.header_parts):
+            call["set_up"](keys.acquire(1), settings, scores, part, problem.header_words)
+            keys.release(1)
         for job in range_(team.jobs.start, team.jobs.stop):
             state = own["state"] if finishes else output.acquire(1)
             call["start_job"](settings, state, job, core, int(finishes))
@@ -126,7 +127,7 @@ class Cores:
         settings, queries, scores, weights = self._buffer_types.values()
         state, number = self.state_type, np.int32
         signatures = {
-            "set_up": [keys, settings, scores, number],
+            "set_up": [keys, settings, scores, number, number],
             "start_job": [settings, state, number, number, number],
             "take_queries": [keys, settings, queries, number, number, number],
             "start_block": [settings, number, number],

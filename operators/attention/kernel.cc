@@ -51,13 +51,15 @@ MM_INLINE void clear_past_last_key(bfloat16 *values, const Settings &settings) {
 
 extern "C" {
 
-// Once a launch. From here on, `scores` holds zeros between blocks.
+// Once a launch, for each `part` of the header. From here on, `scores` is zero between blocks.
 void attention_set_up(const bfloat16 *__restrict header, int32 *__restrict settings_buffer,
-                      float *__restrict scores, int32 header_words) {
+                      float *__restrict scores, int32 part, int32 header_words) {
+  constexpr int32 PART_WORDS = BLOCK * HEAD_SLICE / 2, STEP = 16;
   Settings &settings = settings_in(settings_buffer);
   const auto *from = reinterpret_cast<const int32 *>(header);
-  auto *to = reinterpret_cast<int32 *>(&settings.header);
-  MM_ROLLED for (int32 i = 0; i < header_words; i += 16) aie::store_v(to + i, aie::load_v<16>(from + i));
+  auto *to = reinterpret_cast<int32 *>(&settings.header) + part * PART_WORDS;
+  const int32 left = header_words - part * PART_WORDS, words = left < PART_WORDS ? left : PART_WORDS;
+  MM_ROLLED for (int32 i = 0; i < words; i += STEP) aie::store_v(to + i, aie::load_v<STEP>(from + i));
   const unsigned count = settings.header.tiles * TILE_SCORES;
   MM_ROLLED for (unsigned i = 0; i < count; i += LANES) store(scores + i, Real(0.0f));
 }
@@ -159,10 +161,11 @@ void attention_add_bias(const bfloat16 *__restrict values, int32 *__restrict set
   const auto add = [&](float *score, const Square &square) {
     const Square by_key = transposed(square);
     MM_UNROLL for (unsigned half = 0; half < 2; half++, score += LANES) {
-      const Vector bias = aie::max(by_key.extract<LANES>(half), vm::Bf16(HIDDEN).lanes);
+      const vm::Bf16 bias(by_key.extract<LANES>(half));
+      const Vector finite = vm::maximum(bias, vm::Bf16(LOWEST_BIAS)).lanes;
       Accum sum = load(score).lanes;
-      MM_UNROLL for (const bfloat16 part : header.to_score) sum = aie::mac(sum, bias, vm::spread(part).lanes);
-      store(score, Real(sum));
+      MM_UNROLL for (const bfloat16 part : header.to_score) sum = aie::mac(sum, finite, vm::spread(part).lanes);
+      store(score, vm::where(bias == vm::Bf16(-vm::INFINITE), spread(HIDDEN), Real(sum)));
     }
   };
   for_each_part<BLOCK / (2 * ROWS)>(settings, [&](unsigned tile, unsigned part) {

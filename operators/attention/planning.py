@@ -67,11 +67,8 @@ def _slices(problem: Problem, widest: int) -> tuple[int, int]:
 
 
 def _fits(team: Tiling) -> bool:
-    return (
-        team.l1_bytes <= L1_BYTES
-        and 2 * team.problem.header_words <= team.key_object
-        and (team.job_rows <= _MAX_BIAS_ROWS or not team.problem.bias_heads)
-    )
+    bias_rows = team.job_rows if team.problem.bias_heads else 0
+    return team.l1_bytes <= L1_BYTES and bias_rows <= _MAX_BIAS_ROWS
 
 
 def _seconds(tiling: Tiling, seen: float, machine: Machine) -> float:
@@ -91,8 +88,9 @@ def _seconds(tiling: Tiling, seen: float, machine: Machine) -> float:
     busy_s = machine.seconds(cycles, rounds * max(keys, values), moved, exposed)
 
     pieces = ceil_div(streamed, SLICED_BLOCKS) if tiling.slices > 2 else 1
-    per_job = tiling.splits * (1 + pieces * (2 + bool(problem.bias_heads)))
-    transfers = tiling.jobs * per_job + teams + tiling.crews * tiling.columns
+    fills = tiling.crews + tiling.jobs * (1 + pieces * (2 + bool(problem.bias_heads)))
+    # A crew's first teams are at work while the host starts the others, which so count half.
+    transfers = fills * (tiling.splits + 1) // 2 + tiling.crews * tiling.columns
     is_padded = tiling.result_pitch > tiling.sheet_rows
     copied = is_padded * tiling.sheets * tiling.sheet_rows * problem.value_dim
     return busy_s + machine.overhead_s(transfers, copied) + _SLACK_WORTH * cycles / machine.clock_hz

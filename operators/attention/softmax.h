@@ -7,6 +7,8 @@ namespace attention {
 
 // Scores are finite, so that no difference is NaN. A hidden one lies far below every top.
 constexpr float HIDDEN = -1e30f, LOWEST_TOP = -1e29f;
+// A lower bias acts the same, and this one stays above LOWEST_TOP at the smallest scale.
+constexpr float LOWEST_BIAS = -1e20f;
 
 // ------------------------------------------------------------------------------------ Masks
 

@@ -116,6 +116,16 @@ def test_a_row_with_no_visible_key_is_zero():
     assert not compare(*operands(2, 2, 9, 70), bias)[:, :, 4].any()
 
 
+def test_a_row_of_the_lowest_finite_bias_is_the_mean_as_in_transformers():
+    q, k, v = operands(2, 2, 9, 70)
+    result = compare(q, k, v, np.full((1, 1, 1, 70), -3.3e38, bfloat16))
+    assert_close(result[:, :, 0], v.astype(float).mean(axis=2))
+
+
+def test_sinks_of_many_heads():
+    compare(*operands(1024, 32, 1, 20), None, normal(1024, scale=3))
+
+
 def test_nan_stays_in_its_own_head():
     q, k, v = operands(3, 3, 21, 21)
     clean = Attention()(q, k, v)

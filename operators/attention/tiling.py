@@ -93,6 +93,11 @@ class Tiling:
         return self.block * self.head_slice
 
     @property
+    def header_parts(self) -> int:
+        """The objects of keys that the header takes up."""
+        return ceil_div(2 * self.problem.header_words, self.key_object)
+
+    @property
     def value_object(self) -> int:
         """A bias travels with the values, as a core has only two inputs."""
         return self.block * (self.value_slice + self.job_rows * bool(self.problem.bias_heads))

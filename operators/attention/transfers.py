@@ -30,7 +30,7 @@ def tensor_sizes(tiling: Tiling) -> dict[str, int]:
     query_rows = tiling.sheets * tiling.sheet_rows + tiling.query_blocks * tiling.block
     bias_rows = problem.bias_heads * problem.queries + tiling.job_rows
     return {
-        "header": tiling.key_object,
+        "header": tiling.header_parts * tiling.key_object,
         "q": query_rows * problem.head_dim,
         "k": key_rows * problem.head_dim,
         "v": key_rows * problem.value_dim,
@@ -80,7 +80,7 @@ def _transfers(tiling: Tiling, team: Team) -> Iterator[Transfer]:
             (part, 1),
         )
 
-    yield Transfer(0, "keys", "header", 0, ((tiling.key_object, 1),))
+    yield Transfer(0, "keys", "header", 0, ((tiling.header_parts * tiling.key_object, 1),))
     time = 0
     for job in team.jobs:
         sheet, index = divmod(job, tiling.sheet_jobs)
