@@ -8,10 +8,10 @@ each of the model's sizes. With --launch its cases also run, and must fail for t
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 import tomllib
 from collections import Counter
 from pathlib import Path
@@ -26,6 +26,11 @@ from iron_analyze.scaffolding.scaffold import Operator
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.scaffolding.folders import imported
+
+
+def cpu_seconds() -> float:
+    """With those of the formatter, which is a child process."""
+    return sum(os.times()[:4])
 
 
 def check_design(folder: Path, device: str, launch: bool) -> None:
@@ -84,7 +89,7 @@ def main() -> None:
                 totals["models that check refuses"] += 1
                 continue
             for number, gap in enumerate(gaps):
-                start = time.process_time()
+                start = cpu_seconds()
                 try:
                     result = iron_analyze.scaffold(
                         config, f"{scratch}/{number}", layer=gap.id, registries=arguments.registry
@@ -94,7 +99,7 @@ def main() -> None:
                         f"{'unknown' if gap.status == 'unknown' else 'REFUSED'}: {error.message}"
                     )
                 else:
-                    seconds.append(time.process_time() - start)
+                    seconds.append(cpu_seconds() - start)
                     outcome = outcome_of(gap, list(result.operators), arguments.launch)
                 totals[outcome.partition(":")[0]] += 1
                 print(config.name, gap.id, outcome, flush=True)

@@ -1,13 +1,15 @@
 """The text of the operators that would close one gap."""
 
 import itertools
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.lifting import Lifted, lift
-from iron_analyze.registry import Operation
+from iron_analyze.registry import Operation, RegistryError
+from iron_analyze.registry.schema import read_kernels
 from iron_analyze.report.findings import Finding
 from iron_analyze.scaffolding.formatting import format_python
 from iron_analyze.scaffolding.rendering import identifier
@@ -54,8 +56,15 @@ def _part(target: Target, operations: Sequence[Operation]) -> Target:
 
 
 def _skeleton(target: Target, family: Family, name: str) -> Draft:
-    lifted = lift(target)
     files = tiled_files.operator_files(family, name, _source(target))
+    try:
+        # One entry that cannot be read would stop `check` for the whole output folder.
+        read_kernels(tomllib.loads(files["operator.toml"]), target.id, name)
+    except RegistryError as error:
+        raise IronAnalyzeError(
+            f"no registry entry can describe {error}", "leave it on the CPU, or split the layer"
+        ) from error
+    lifted = lift(target)
     files["reference.py"] = lifted.reference
     return _draft(target, name, files, lifted, complete=False)
 
@@ -92,7 +101,7 @@ def _refuse_if_not_npu_work(target: Target) -> None:
         )
     if found.status == "unknown":
         raise IronAnalyzeError(
-            f"what {found.layer or target.id} computes is not known: {found.reason}",
+            f"{found.layer or target.id} could not be analysed: {found.reason}",
             "only a layer that `check` has traced and recognised can be scaffolded",
         )
 

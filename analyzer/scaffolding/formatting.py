@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from ruff import find_ruff_bin
+from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
 _TIDY_IMPORTS = ("check", "--select", "I,F401", "--fix-only")
 #: The files of an operator folder import each other by these names.

@@ -64,12 +64,14 @@ def scaffold(
         raise IronAnalyzeError("the output folder has no name", "give one, as in -o npu-ops")
     root = Path(output).expanduser()
     analysis = analyse(model, **options)
+    # Once a gap is closed another may inherit its id, and must not be sent to the same folder.
+    in_use = [kernel.name for kernel in analysis.kernels if kernel.registry == "operators"]
     drafts: list[tuple[str, Draft]] = []
     failures: dict[str, IronAnalyzeError] = {}
     for name in [gap.id for gap in analysis.report.gaps] if layer is None else [layer]:
         target = choose_target(analysis, name)
         try:
-            taken = [draft.name for _, draft in drafts]
+            taken = [draft.name for _, draft in drafts] + (in_use if target.gap else [])
             drafts += [(target.id, draft) for draft in drafts_for(target, taken)]
         except IronAnalyzeError as error:
             failures[target.id] = error

@@ -47,6 +47,17 @@ def test_every_gap_gets_an_operator_whose_entries_close_it(tmp_path, jamba):
     assert iron_analyze.check(jamba, operators=tmp_path / "ops", **options).gaps == ()
 
 
+def test_an_operator_in_use_keeps_its_folder(tmp_path):
+    options = {"layer": "moe_router", "registries": "iron", "seq_len": 64, "force": True}
+    folders = []
+    for experts in (4, 6, 8):
+        config = save_config(tmp_path, "mixtral", num_local_experts=experts)
+        (written,) = iron_analyze.scaffold(config, tmp_path, operators=folders, **options).operators
+        record_run(written.folder, digest_of(written.folder), "npu2", "emulated", True)
+        folders.append(written.folder)
+    assert [folder.name for folder in folders[1:]] == ["moe_router_experts", "moe_router_experts_2"]
+
+
 def test_output_is_repeatable_tidy_and_stands_alone(tmp_path, jamba):
     for name in ("first", "second"):
         result = iron_analyze.scaffold(jamba, tmp_path / name, registries="iron", seq_len=64)

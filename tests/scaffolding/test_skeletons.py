@@ -60,6 +60,23 @@ def test_passes_once_the_body_is_written(tmp_path, name):
             test.test_operator_matches_reference(case)
 
 
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("sinks", bodies.attention()),
+        ("soft-cap", bodies.attention()),
+        ("sinks", bodies.ATTENTION_WITH_SINKS.replace("own.first_key[r]", "0")),
+        ("mamba2", bodies.SSD_SCAN.replace("shared.tokens", "TOKENS")),
+    ],
+    ids=["no-sinks", "no-cap", "no-window", "padding-decays-the-state"],
+)
+def test_fails_if_a_step_is_left_out(tmp_path, name, body):
+    folder = scaffolded(tmp_path, name)
+    write_body(folder, body)
+    with imported(folder) as test, pytest.raises(AssertionError, match="Not equal to tolerance"):
+        test.test_operator_matches_reference("small")
+
+
 @pytest.mark.parametrize("device", ["npu1", "npu2"])
 @pytest.mark.parametrize("name", ["sinks", "mamba"])
 def test_builds_but_fails_until_then(tmp_path, name, device):

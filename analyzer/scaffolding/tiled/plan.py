@@ -76,11 +76,11 @@ class Tile:
 
 def tile(name: str, *declarations: object) -> Tile:
     """What is not text is left out, so that a member can be written `wanted and "..."`."""
-    return Tile(name, tuple(Field.declared(each) for each in declarations if _is_text(each)))
+    return Tile(name, tuple(map(Field.declared, sentences(*declarations))))
 
 
 def sentences(*texts: object) -> tuple[str, ...]:
-    return tuple(str(text) for text in texts if _is_text(text))
+    return tuple(text for text in texts if isinstance(text, str) and text)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,10 +150,6 @@ class Use:
 
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and bool(value)
 
 
 def _length(dimension: str, sizes: Sizes) -> int:

@@ -103,9 +103,7 @@ def _streamed(
             choices={"PIECE": _LENGTHS, "CHUNK": _LENGTHS},
             traits={
                 "slices": slices,
-                "index_limit": min(
-                    (n for t in operation.inputs for n in t.shape if n > 1), default=1
-                ),
+                "index_limit": _index_limit(operation),
                 "inputs": {name: (_numpy_type(t), t.shape) for name, t in inputs.items()},
                 "outputs": {name: (_numpy_type(t), t.shape) for name, t in outputs.items()},
             },
@@ -159,3 +157,13 @@ def _slices(operation: Operation) -> int:
         if len(set(lengths)) > 1:
             return math.prod(shapes[0][:axis])
     return 1
+
+
+def _index_limit(operation: Operation) -> int:
+    """The length of the axis that indices most likely run along: the one that they resize."""
+    indexed = operation.inputs[0].shape
+    for other in (operation.outputs[0], operation.inputs[-1]):
+        for length, resized in zip(indexed, other.shape, strict=False):
+            if length != resized:
+                return length
+    return min(indexed[1:] or indexed, default=1)

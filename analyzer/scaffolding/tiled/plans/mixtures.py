@@ -125,7 +125,7 @@ def experts(operation: Operation) -> Use:
         ),
     )
     top_k = found["top_k"]
-    names = ("tokens", "experts", "top_k", "intermediate_size", "hidden_size")
+    names = ("tokens", "top_k", "experts", "intermediate_size", "hidden_size")
     return Use(
         plan=Plan(
             layout="experts",
@@ -138,7 +138,7 @@ def experts(operation: Operation) -> Use:
         ),
         extents={"ROWS": -(-found["tokens"] * top_k // found["experts"])},
         sizes={name: found[name] for name in names},
-        small=dict(zip(names, (100, 3, min(top_k, 2), 140, 270), strict=True)),
+        small=dict(zip(names, (100, min(top_k, 2), 3, 140, 270), strict=True)),
         work=lambda tokens, experts, top_k, intermediate_size, hidden_size: (
             3 * intermediate_size * hidden_size * (tokens * top_k + ELEMENT_WORK * experts)
         ),

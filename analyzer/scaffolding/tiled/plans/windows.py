@@ -190,7 +190,7 @@ def _per_channel(traits: Mapping[str, Any]) -> Plan:
         formula=f"the {'weighted sum' if function == 'convolution' else function} of each window",
         flow=ACCUMULATE,
         stages=(stage,),
-        choices={"POSITIONS": _POSITIONS, "CHANNELS": (32, 16, 8)},
+        choices={"POSITIONS": _POSITIONS, "CHANNELS": (32, 16, 8, 2)},
         derived=_SPAN,
         traits=traits,
         exact=function == "max",
