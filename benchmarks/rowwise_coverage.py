@@ -8,6 +8,7 @@ its ACT2CLS. Each operator must also make `check` match its operations as native
 
 import argparse
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,8 @@ from iron_analyze.scaffolding.rowwise.support import closes_unaided
 from iron_analyze.specifying.target import Target, choose_target
 
 Region = tuple[str, Target]
+#: The test that holds the reference, and not the kernel, to account.
+TIE = "test_reference_matches_transformers"
 
 
 def activations(names: Sequence[str] = tuple(ACT2CLS)) -> Iterator[Region]:
@@ -45,37 +48,40 @@ def regions(models: Sequence[str]) -> Iterator[Region]:
         yield f"{model}: {formula}", replace(target, operations=tuple(calls))
 
 
-def fault(target: Target, folder: Path) -> str:
-    """What keeps the scaffolded operator from closing the gap, or nothing."""
-    operations = target.operations
-    if reason := next(filter(None, map(obstacle, operations)), None):
-        return reason
+def faults(target: Target, folder: Path) -> list[str]:
+    """What keeps the scaffolded operator from closing the gap."""
+    if reason := next(filter(None, map(obstacle, target.operations)), None):
+        return [reason]
     try:
-        drafts = drafts_for(target)
+        operators = [write(folder / draft.name, draft.files) for draft in drafts_for(target)]
     except IronAnalyzeError as error:
-        return error.message
-    for draft in drafts:
-        operator = write(folder / draft.name, draft.files)
-        for device in DEVICES:
-            if failed := failures(operator, device):
-                return f"on {device}, {failed[0]}"
-    kernels = [kernel for draft in drafts for kernel in entries_of(folder / draft.name, "own")]
-    served = (match(each, kernels, device) for each in operations for device in DEVICES)
-    return next((f"{m.status}: {m.reason}" for m in served if m.status != "native"), "")
+        return [error.message]
+    found = [line for each in operators for device in DEVICES for line in failures(each, device)]
+    kernels = [kernel for each in operators for kernel in entries_of(each, "own")]
+    served = (match(each, kernels, device) for each in target.operations for device in DEVICES)
+    found += [f"{each.status}: {each.reason}" for each in served if each.status != "native"]
+    return list(dict.fromkeys(found))
 
 
 def report(title: str, found: Iterator[Region]) -> None:
-    passed = promised = broken = count = 0
+    tally: Counter[str] = Counter()
     for label, target in found:
-        operations = target.operations
         with tempfile.TemporaryDirectory() as folder:
-            problem = fault(target, Path(folder)) if operations else ""
-        marked = all(map(closes_unaided, operations))
-        count, passed = count + 1, passed + (not problem)
-        promised, broken = promised + marked, broken + (marked and bool(problem))
-        verdict = "FAIL" if problem else "pass" if operations else "none"
-        print(f"{verdict} {'*' if marked else ' '} {label[:90]}  {problem}".rstrip(), flush=True)
-    print(f"{title}: {passed} of {count} pass. check marks {promised} (*), of which {broken} fail.")
+            problems = faults(target, Path(folder)) if target.operations else []
+        marked = all(map(closes_unaided, target.operations))
+        tally.update(
+            regions=1,
+            passed=not problems,
+            kernels=all(problem.startswith(TIE) for problem in problems),
+            marked=marked,
+            broken=marked and bool(problems),
+        )
+        verdict = "FAIL" if problems else "pass" if target.operations else "none"
+        print(f"{verdict} {'*' if marked else ' '} {label}", *problems, sep="\n    ", flush=True)
+    print(
+        f"{title}: {tally['passed']:d} of {tally['regions']} pass, and {tally['kernels']:d} pass "
+        f"all but {TIE}. check marks {tally['marked']:d} (*), of which {tally['broken']:d} fail."
+    )
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import importlib
 import io
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -91,7 +92,8 @@ class _Outcomes:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.passed:
-            self.problems.append(f"{report.head_line}: {report.longreprtext}")
+            errors = re.findall(r"^E +(\S.*)", report.longreprtext, re.MULTILINE)
+            self.problems.append(f"{report.head_line}: {' '.join(errors[:4]) or report.outcome}")
 
 
 def failures(folder: Path, device: str) -> list[str]:

@@ -115,6 +115,9 @@ class Layout(ABC):
 class Rows(Layout):
     """A tile holds `rows` whole rows of one group, each padded to `stride`."""
 
+    repeats: int
+    groups: int
+
     def _plan(self, shapes: Sequence[Shape]) -> None:
         self._find_repeats(shapes, axes=len(self.shape) - 1)
         self.width = self.shape[-1]

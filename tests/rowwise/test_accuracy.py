@@ -10,7 +10,9 @@ from iron_analyze.registry.formula import parse
 
 PATTERNS = np.arange(1 << 16, dtype=np.uint16)
 EXPONENTS = PATTERNS & 0x7F80
-NORMAL = PATTERNS[(EXPONENTS != 0x7F80) & ((EXPONENTS != 0) | (PATTERNS & 0x7FFF == 0))].view(bfloat16)
+NORMAL = PATTERNS[(EXPONENTS != 0x7F80) & ((EXPONENTS != 0) | (PATTERNS & 0x7FFF == 0))].view(
+    bfloat16
+)
 
 #: Spelled so that float64 keeps its relative accuracy in the tails.
 EXACT = {"softplus(x)": lambda x: np.logaddexp(x, 0)}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.rowwise_coverage import activations, fault
+from benchmarks.rowwise_coverage import activations, faults
 from iron_analyze.scaffolding.rowwise.support import closes_unaided
 
 
@@ -11,4 +11,4 @@ def test_an_activation_is_scaffolded_and_passes_on_both_devices(tmp_path, name):
     ((_, target),) = activations([name])
     assert target.operations
     assert all(map(closes_unaided, target.operations))
-    assert fault(target, tmp_path) == ""
+    assert faults(target, tmp_path) == []

@@ -8,6 +8,12 @@ from iron_analyze.operators.common import layout
 from iron_analyze.scaffolding.rowwise.description import LONGEST_ROW, Description
 from iron_analyze.scaffolding.rowwise.passes import Pass, Program, schedule
 
+_STYLES: dict[type[layout.Layout], str] = {
+    layout.Elements: "elements",
+    layout.Rows: "rows",
+    layout.LongRows: "long_rows",
+}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -22,7 +28,7 @@ class Plan:
         """Names the templates of the kernel."""
         if self.description.formula is None:
             return "rope"
-        return {layout.Elements: "elements", layout.Rows: "rows"}.get(self.layout, "long_rows")
+        return _STYLES[self.layout]
 
     @property
     def shares(self) -> bool:
