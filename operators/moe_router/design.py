@@ -1,0 +1,17 @@
+"""Each core scores all experts for its own tokens, and chooses; tiling.py makes the plan."""
+
+from pathlib import Path
+from typing import Any
+
+from aie import iron
+from aie.iron import CompileTime, In, Out
+
+from iron_analyze.operators.common.plan import Plan
+from iron_analyze.operators.common.product import build_design, source_files
+
+KERNEL = Path(__file__).with_name("kernel.cc")
+
+
+@iron.jit(source_files=[*source_files(KERNEL), *sorted(KERNEL.parent.glob("*.h"))])
+def moe_router(x: In, w: In, choices: Out, *, plan: CompileTime[Plan]) -> Any:
+    return build_design(plan, KERNEL)
