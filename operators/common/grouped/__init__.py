@@ -1,0 +1,1 @@
+"""Products in which every core owns some columns of the weights, plain or quantised."""

@@ -1,0 +1,1 @@
+"""Quantised matrices: their formats, their tiles, and the layouts of checkpoints."""
