@@ -72,6 +72,7 @@ CASES = [
     case("Qwen2.5 prefill", 14, 2, 64, 1777, 1777),
     case("Phi-2 prefill", 32, 32, 80, 1024, 1024),
     case("Gemma 2 prefill, cap", *GEMMA_2, 2048, 2048, soft_cap=50.0),
+    case("Gemma 2 27B prefill, cap", 32, 16, 128, 2048, 2048, soft_cap=50.0),
     case("Gemma 3 prefill, window 512", 4, 1, 256, 2048, 2048, window=512),
     case("Gemma 4 prefill", 8, 2, 512, 2048, 2048),
     case("gpt-oss prefill, sinks", *GPT_OSS, 2048, 2048, sinks=True),

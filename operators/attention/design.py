@@ -22,7 +22,9 @@ def attention(
     header: In, q: In, k: In, v: In, bias: In, out: Out, *, tiling: CompileTime[Tiling]
 ) -> Any:
     cores, sizes = Cores(tiling), tensor_sizes(tiling)
-    workers, host_ends, partial_sums = [], {}, []
+    workers: list[Any] = []
+    partial_sums: list[Any] = []
+    host_ends: dict[tuple[Team, str], Any] = {}
     for team in teams(tiling):
         keys, values, ends = _inputs(tiling, team)
         if finishes := team.split + 1 == tiling.splits:
@@ -65,7 +67,8 @@ def _results(tiling: Tiling, team: Team) -> tuple[list[Any], dict[str, Any]]:
     """A FIFO for each core, and for each column the end that the host drains."""
     count, size = min(tiling.cores, CORES_PER_COLUMN), TILE_ROWS * tiling.problem.value_dim
     offsets, parts = list(range(0, count * size, size)), [array_type(size)] * count
-    outputs, ends = [], {}
+    outputs: list[Any] = []
+    ends = {}
     for channel in (f"out{column}" for column in range(tiling.columns)):
         fifo = ObjectFifo(
             array_type(count * size), depth=tiling.depth, name=f"{team.name}_{channel}"

@@ -32,19 +32,11 @@ def pack_header(
     problem, mask = tiling.problem, tiling.problem.mask
     unit = cap or scale
     to_exponent = unit * math.log2(math.e)
-    counts = [
-        *(problem.queries, keys, mask.behind, mask.ahead, mask.chunk),
-        *(
-            heads,
-            tiling.sheet_heads,
-            tiling.sheet_jobs,
-            tiling.tiles,
-            tiling.cores.bit_length() - 1,
-        ),
-    ]
+    sizes = [problem.queries, keys, mask.behind, mask.ahead, mask.chunk, heads]
+    cuts = [tiling.sheet_heads, tiling.sheet_jobs, tiling.tiles, tiling.cores.bit_length() - 1]
     factors = [*_parts(to_exponent), *_parts(1 / unit), _HEADROOM_BITS / to_exponent]
     fields = [
-        np.array(counts, np.int32),
+        np.array(sizes + cuts, np.int32),
         np.array([unit, scale / unit], np.float32),
         np.array(factors, bfloat16),
         np.array([sinks is not None], np.uint16),

@@ -28,9 +28,11 @@ MM_INLINE std::pair<Square, Square> load_squares(const bfloat16 *from, unsigned 
   return {aie::concat(upper.first, lower.first), aie::concat(upper.second, lower.second)};
 }
 
-MM_INLINE void store_squares(bfloat16 *to, unsigned pitch, const Square &left, const Square &right) {
+MM_INLINE void store_squares(bfloat16 *to, unsigned pitch, const Square &left,
+                             const Square &right) {
   MM_UNROLL for (unsigned half = 0; half < 2; half++, to += 4 * pitch) {
-    const auto rows = aie::interleave_zip(left.extract<LANES>(half), right.extract<LANES>(half), ROWS);
+    const auto rows =
+        aie::interleave_zip(left.extract<LANES>(half), right.extract<LANES>(half), ROWS);
     MM_UNROLL for (unsigned i = 0; i < 2; i++) {
       aie::store_v(to + i * pitch, rows.first.extract<2 * ROWS>(i));
       aie::store_v(to + (2 + i) * pitch, rows.second.extract<2 * ROWS>(i));
@@ -58,13 +60,16 @@ void attention_set_up(const bfloat16 *__restrict header, int32 *__restrict setti
   Settings &settings = settings_in(settings_buffer);
   const auto *from = reinterpret_cast<const int32 *>(header);
   auto *to = reinterpret_cast<int32 *>(&settings.header) + part * PART_WORDS;
-  const int32 left = header_words - part * PART_WORDS, words = left < PART_WORDS ? left : PART_WORDS;
-  MM_ROLLED for (int32 i = 0; i < words; i += STEP) aie::store_v(to + i, aie::load_v<STEP>(from + i));
+  const int32 left = header_words - part * PART_WORDS,
+              words = left < PART_WORDS ? left : PART_WORDS;
+  MM_ROLLED for (int32 i = 0; i < words; i += STEP)
+      aie::store_v(to + i, aie::load_v<STEP>(from + i));
   const unsigned count = settings.header.tiles * TILE_SCORES;
   MM_ROLLED for (unsigned i = 0; i < count; i += LANES) store(scores + i, Real(0.0f));
 }
 
 // Of the cores that share a row's keys, only the one that `finishes` counts its sink.
+// The rounding mode that this sets holds for the rest of the job.
 void attention_start_job(int32 *__restrict settings_buffer, float *__restrict state, int32 job,
                          int32 core, int32 finishes) {
   vm::begin();
@@ -112,8 +117,10 @@ void attention_take_queries(const bfloat16 *__restrict rows, int32 *__restrict s
 void attention_start_block(int32 *settings_buffer, int32 first_block, int32 block) {
   Settings &settings = settings_in(settings_buffer);
   const int32 key = (first_block + block) * BLOCK;
-  const uint32 seeing = (aie::lt(aie::load_v<2 * MAX_TILES>(settings.some_from), repeated(key + BLOCK)) &
-                         aie::gt(aie::load_v<2 * MAX_TILES>(settings.some_to), repeated(key))).to_uint32();
+  const uint32 seeing =
+      (aie::lt(aie::load_v<2 * MAX_TILES>(settings.some_from), repeated(key + BLOCK)) &
+       aie::gt(aie::load_v<2 * MAX_TILES>(settings.some_to), repeated(key)))
+          .to_uint32();
   // From the lowest bit that is set to the highest. With none, the range is empty.
   settings.first_key = key;
   settings.first_tile = __builtin_ctz(seeing | 1 << MAX_TILES);
@@ -121,16 +128,20 @@ void attention_start_block(int32 *settings_buffer, int32 first_block, int32 bloc
 }
 
 void attention_add_scores(const bfloat16 *__restrict keys, int32 *__restrict settings_buffer,
-                          const bfloat16 *__restrict queries, float *__restrict scores, int32 slice) {
+                          const bfloat16 *__restrict queries, float *__restrict scores,
+                          int32 slice) {
   // Two sums at a time hide the multiplier's latency, but a wide slice would make the code long.
   constexpr unsigned SUMS = HEAD_SLICE <= 64 ? 2 : 1;
-  for_each_part<BLOCK / ROWS / SUMS>(settings_in(settings_buffer), [&](unsigned tile, unsigned part) {
+  for_each_part<BLOCK / ROWS / SUMS>(settings_in(settings_buffer), [&](unsigned tile,
+                                                                       unsigned part) {
     const bfloat16 *query = queries + (tile * HEAD + slice * HEAD_SLICE) * ROWS;
     const bfloat16 *key = keys + part * SUMS * ROWS * HEAD_SLICE;
     float *score = scores + tile * TILE_SCORES + part * SUMS * SQUARE;
     Product sums[SUMS];
-    MM_UNROLL for (unsigned i = 0; i < SUMS; i++) sums[i] = Product(aie::load_v<SQUARE>(score + i * SQUARE));
-    MM_UNROLL for (unsigned column = 0; column < HEAD_SLICE; column += 2 * ROWS, query += 2 * SQUARE) {
+    MM_UNROLL for (unsigned i = 0; i < SUMS; i++) sums[i] =
+        Product(aie::load_v<SQUARE>(score + i * SQUARE));
+    MM_UNROLL for (unsigned column = 0; column < HEAD_SLICE;
+                   column += 2 * ROWS, query += 2 * SQUARE) {
       const Square upper = aie::load_v<SQUARE>(query), lower = aie::load_v<SQUARE>(query + SQUARE);
       MM_UNROLL for (unsigned i = 0; i < SUMS; i++) {
         const auto [left, right] = load_squares(key + i * ROWS * HEAD_SLICE + column, HEAD_SLICE);
@@ -138,7 +149,8 @@ void attention_add_scores(const bfloat16 *__restrict keys, int32 *__restrict set
         sums[i].mac(right, lower);
       }
     }
-    MM_UNROLL for (unsigned i = 0; i < SUMS; i++) aie::store_v(score + i * SQUARE, sums[i].to_vector<float>());
+    MM_UNROLL for (unsigned i = 0; i < SUMS; i++)
+        aie::store_v(score + i * SQUARE, sums[i].to_vector<float>());
   });
 }
 
@@ -147,7 +159,8 @@ void attention_cap(int32 *__restrict settings_buffer, float *__restrict scores) 
   const Real factor = spread(settings.header.scale_over_cap);
   for_each_part<TILE_SCORES / (2 * LANES)>(settings, [&](unsigned tile, unsigned part) {
     float *score = scores + tile * TILE_SCORES + part * 2 * LANES;
-    const Real first = vm::tanh(load(score) * factor), second = vm::tanh(load(score + LANES) * factor);
+    const Real first = vm::tanh(load(score) * factor),
+               second = vm::tanh(load(score + LANES) * factor);
     store(score, first);
     store(score + LANES, second);
   });
@@ -164,12 +177,14 @@ void attention_add_bias(const bfloat16 *__restrict values, int32 *__restrict set
       const vm::Bf16 bias(by_key.extract<LANES>(half));
       const Vector finite = vm::maximum(bias, vm::Bf16(LOWEST_BIAS)).lanes;
       Accum sum = load(score).lanes;
-      MM_UNROLL for (const bfloat16 part : header.to_score) sum = aie::mac(sum, finite, vm::spread(part).lanes);
+      MM_UNROLL for (const bfloat16 part : header.to_score) sum =
+          aie::mac(sum, finite, vm::spread(part).lanes);
       store(score, vm::where(bias == vm::Bf16(-vm::INFINITE), spread(HIDDEN), Real(sum)));
     }
   };
   for_each_part<BLOCK / (2 * ROWS)>(settings, [&](unsigned tile, unsigned part) {
-    const bfloat16 *bias = values + BLOCK * VALUE + ((tile << header.core_bits) + core) * TILE_SCORES;
+    const bfloat16 *bias =
+        values + BLOCK * VALUE + ((tile << header.core_bits) + core) * TILE_SCORES;
     const auto [left, right] = load_squares(bias + part * 2 * ROWS, BLOCK);
     float *score = scores + tile * TILE_SCORES + part * 2 * SQUARE;
     add(score, left);
@@ -206,7 +221,8 @@ void attention_weigh(int32 *__restrict settings_buffer, float *__restrict state,
 }
 
 void attention_add_values(bfloat16 *__restrict values, int32 *__restrict settings_buffer,
-                          const bfloat16 *__restrict weights, float *__restrict state, int32 slice) {
+                          const bfloat16 *__restrict weights, float *__restrict state,
+                          int32 slice) {
   const Settings &settings = settings_in(settings_buffer);
   clear_past_last_key(values, settings);
   for_each_part<VALUE_SLICE / (2 * ROWS)>(settings, [&](unsigned tile, unsigned part) {
@@ -251,7 +267,8 @@ void attention_finish_tile(float *__restrict state, bfloat16 *__restrict result,
   const Real total = fold(load(tile.total), [](const Real &a, const Real &b) { return a + b; });
   const Real inverse = 1.0f / (total + 1e-20f);
   const auto square = [&](const float *sum) {
-    return transposed(aie::concat((load(sum) * inverse).rounded(), (load(sum + LANES) * inverse).rounded()));
+    return transposed(
+        aie::concat((load(sum) * inverse).rounded(), (load(sum + LANES) * inverse).rounded()));
   };
   MM_ROLLED for (unsigned column = 0; column < VALUE; column += 2 * ROWS) {
     const float *sum = tile.sums + column * ROWS;

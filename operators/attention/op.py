@@ -12,6 +12,7 @@ from iron_analyze.operators.attention.design import attention
 from iron_analyze.operators.attention.header import header_words, pack_header
 from iron_analyze.operators.attention.planning import plan
 from iron_analyze.operators.attention.problem import Mask, Problem
+from iron_analyze.operators.attention.tiling import Tiling
 from iron_analyze.operators.attention.transfers import tensor_sizes
 from iron_analyze.operators.common.host import from_device, to_device
 from iron_analyze.operators.common.limits import check_limits
@@ -21,6 +22,7 @@ Array = NDArray[Any]
 
 _SIZE_STEP = 16
 _SMALLEST_BUCKET = 64
+_NO_BIAS = np.zeros(0, bfloat16)
 
 
 class Attention:
@@ -110,31 +112,35 @@ class Attention:
             header_words=header_words(0 if sinks is None else heads),
         )
         tiling = plan(problem, Machine.current())
-        sizes = tensor_sizes(tiling)
-        out = iron.zeros(sizes["out"], dtype=bfloat16)
-        attention(
-            to_device(
-                pack_header(tiling, heads, keys, scale, self._soft_cap, sinks), size=sizes["header"]
-            ),
-            to_device(q, (batch, heads, queries, problem.head_dim), sizes["q"]),
-            to_device(k, (batch, kv_heads, pitch, problem.head_dim), sizes["k"]),
-            to_device(v, (batch, kv_heads, pitch, problem.value_dim), sizes["v"]),
-            iron.zeros(sizes["bias"], dtype=bfloat16)
-            if bias is None
-            else to_device(bias, (*bias.shape[:3], problem.bias_pitch), sizes["bias"]),
-            out,
-            tiling=tiling,
-        )
-        padded = (tiling.sheets, tiling.result_pitch, problem.value_dim)
-        result = from_device(out, (tiling.sheets, tiling.sheet_rows, value_dim), padded)
-        return result.reshape(batch, heads, queries, value_dim)
+        header = pack_header(tiling, heads, keys, scale, self._soft_cap, sinks)
+        return _launch(tiling, header, q, k, v, bias)
 
     def _bucket(self, keys: int) -> tuple[int, int]:
-        """The fewest and most keys of one design. They differ by a sixteenth of those read."""
+        """The fewest and most keys of one design. They differ by a 16th of those read, or 64."""
         read = len(self._mask.span(keys - 1, keys - 1, keys))
         step = max(_SMALLEST_BUCKET, 1 << max(read.bit_length() - 5, 0))
         most = round_up(keys, step)
         return most - step + 1, most
+
+
+def _launch(
+    tiling: Tiling, header: Array, q: Array, k: Array, v: Array, bias: Array | None
+) -> Array:
+    problem, sizes = tiling.problem, tensor_sizes(tiling)
+    bias_shape = () if bias is None else (*bias.shape[:3], problem.bias_pitch)
+    out = iron.zeros(sizes["out"], dtype=bfloat16)
+    attention(
+        to_device(header, size=sizes["header"]),
+        to_device(q, (*q.shape[:3], problem.head_dim), sizes["q"]),
+        to_device(k, (*k.shape[:2], problem.key_pitch, problem.head_dim), sizes["k"]),
+        to_device(v, (*v.shape[:2], problem.key_pitch, problem.value_dim), sizes["v"]),
+        to_device(_NO_BIAS if bias is None else bias, bias_shape, sizes["bias"]),
+        out,
+        tiling=tiling,
+    )
+    padded = (tiling.sheets, tiling.result_pitch, problem.value_dim)
+    result = from_device(out, (tiling.sheets, tiling.sheet_rows, v.shape[3]), padded)
+    return result.reshape(*q.shape[:3], -1)
 
 
 def _check_operands(

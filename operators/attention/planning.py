@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
@@ -9,7 +10,7 @@ from statistics import fmean
 from iron_analyze.operators.attention.problem import Problem
 from iron_analyze.operators.attention.tiling import MAX_TILES, TILE_ROWS, Tiling
 from iron_analyze.operators.attention.transfers import SLICED_BLOCKS
-from iron_analyze.operators.common.plan import L1_BYTES, Machine, ceil_div
+from iron_analyze.operators.common.plan import BAND, COLUMNS, L1_BYTES, Machine, ceil_div
 
 _BLOCKS = (64, 32, 16)
 _WIDEST_SLICES = (128, 64, 32)
@@ -17,6 +18,7 @@ _WIDEST_SLICES = (128, 64, 32)
 _MAX_BIAS_ROWS = 1023
 
 # Core cycles, read off the emulator's cost model for npu2. They only rank tilings.
+_ISSUE_CYCLES = 1.1
 _SCORE_CYCLES, _CAP_CYCLES, _BIAS_CYCLES = 0.6, 2.1, 0.12
 _TILE_CYCLES, _BLOCK_CYCLES, _SLICE_CYCLES, _SKIP_CYCLES = 40, 250, 150, 50
 _JOB_TILE_CYCLES = 900
@@ -112,12 +114,13 @@ def _blocks_per_job(tiling: Tiling, seen: float) -> tuple[int, float]:
     # A core does every tile between its first and its last that see a block.
     in_order = is_one_head or problem.queries >= 4 * tiling.job_rows
     computed = blocks(TILE_ROWS * tiling.cores if in_order else 2 * every)
-    return -int(-streamed // 1), max(computed, 1)
+    return math.ceil(streamed), max(computed, 1)
 
 
 def _job_cycles(tiling: Tiling, streamed: int, computed: float, machine: Machine) -> float:
     problem = tiling.problem
-    per_score = 1.1 * (problem.head_dim + problem.value_dim) * machine.block_cycles[0] / 256
+    mac_cycles = _ISSUE_CYCLES * machine.block_cycles[0] / (BAND * COLUMNS)
+    per_score = (problem.head_dim + problem.value_dim) * mac_cycles
     per_score += (
         _SCORE_CYCLES + _CAP_CYCLES * problem.capped + _BIAS_CYCLES * bool(problem.bias_heads)
     )

@@ -35,12 +35,14 @@ MM_INLINE RowNumbers number_rows(const Header &header, unsigned head, int32 quer
 }
 
 // Finds the keys that the rows of a tile see, from `query` of the sheet's `head` onwards.
-MM_INLINE void place_rows(Settings &settings, unsigned index, Tile &tile, unsigned head, int32 query) {
+MM_INLINE void place_rows(Settings &settings, unsigned index, Tile &tile, unsigned head,
+                          int32 query) {
   const Header &header = settings.header;
   const int32 earlier = header.keys - header.queries;
   RowNumbers position = aie::add(repeated(earlier + query), aie::load_v<2 * ROWS>(ROW_OF_LANE));
   if (query + int32(ROWS) > header.queries) {
-    position = number_rows(header, head, query, [&](unsigned, int32 each) { return earlier + each; });
+    position =
+        number_rows(header, head, query, [&](unsigned, int32 each) { return earlier + each; });
   }
   RowNumbers from = aie::max(aie::sub(position, repeated(header.behind)), repeated(0));
   RowNumbers to = aie::min(aie::add(position, repeated(header.ahead + 1)), repeated(header.keys));
@@ -62,7 +64,8 @@ MM_INLINE void hide_unseen(float *scores, const Tile &tile, int32 first_key) {
   const auto key = [&](int32 i) { return aie::broadcast<int32, ROWS>(first_key + i); };
   const auto count = both(aie::load_v<2 * ROWS>(tile.count)).cast_to<uint32>();
   // As unsigned numbers, keys before the first that a row sees are past its last.
-  auto place = aie::sub(aie::concat(key(0), key(1), key(2), key(3)), both(aie::load_v<2 * ROWS>(tile.from)));
+  auto place =
+      aie::sub(aie::concat(key(0), key(1), key(2), key(3)), both(aie::load_v<2 * ROWS>(tile.from)));
   MM_ROLLED for (float *score = scores; score < scores + TILE_SCORES; score += LANES) {
     store(score, vm::where(aie::lt(place.cast_to<uint32>(), count), load(score), spread(HIDDEN)));
     place = aie::add(place, aie::broadcast<int32, LANES>(LANES / ROWS));
@@ -76,7 +79,8 @@ MM_INLINE void hide_unseen(float *scores, const Tile &tile, int32 first_key) {
 class Weight {
  public:
   MM_INLINE explicit Weight(const Header &header)
-      : high_(vm::spread(header.to_exponent[0]).lanes), low_(vm::spread(header.to_exponent[1]).lanes) {}
+      : high_(vm::spread(header.to_exponent[0]).lanes),
+        low_(vm::spread(header.to_exponent[1]).lanes) {}
 
   MM_INLINE vm::Bf16 operator()(const Real &x) const {
     const Vector one = vm::Bf16(1.0f).lanes;
@@ -117,9 +121,11 @@ MM_INLINE bool exceeds_headroom(const float *scores, const Tile &tile, const Hea
 MM_INLINE void raise_top(const float *scores, Tile &tile, const Header &header) {
   const Real top = load(tile.top);
   Real most = top;
-  MM_ROLLED for (unsigned i = 0; i < TILE_SCORES; i += LANES) most = vm::maximum(most, load(scores + i));
+  MM_ROLLED for (unsigned i = 0; i < TILE_SCORES; i += LANES) most =
+      vm::maximum(most, load(scores + i));
   most = fold(most, [](const Real &a, const Real &b) { return vm::maximum(a, b); });
-  const Real raised = vm::where(vm::Bf16((most - top).rounded()) > vm::spread(header.headroom), most, top);
+  const Real raised =
+      vm::where(vm::Bf16((most - top).rounded()) > vm::spread(header.headroom), most, top);
   const vm::Bf16 factor = Weight(header)(top - raised);
   store(tile.top, raised);
   store(tile.total, load(tile.total) * factor);
@@ -132,10 +138,12 @@ MM_INLINE void raise_top(const float *scores, Tile &tile, const Header &header) 
 }
 
 // A sink is a score with no value. Each of a row's four lanes takes a quarter of its weight.
-MM_INLINE void add_sinks(Tile &tile, const Header &header, const float *sinks, unsigned head, int32 query) {
+MM_INLINE void add_sinks(Tile &tile, const Header &header, const float *sinks, unsigned head,
+                         int32 query) {
   const auto sink = [&](unsigned each, int32) { return __builtin_bit_cast(int32, sinks[each]); };
   const bool is_one_head = query + int32(ROWS) <= header.queries;
-  const RowNumbers tops = is_one_head ? repeated(sink(head, query)) : number_rows(header, head, query, sink);
+  const RowNumbers tops =
+      is_one_head ? repeated(sink(head, query)) : number_rows(header, head, query, sink);
   aie::store_v(tile.top, aie::concat(tops, tops).cast_to<float>());
   store(tile.total, Real(0.25f));
 }

@@ -74,7 +74,7 @@ def test_bias_and_sinks(axes, queries, keys):
 
 @pytest.mark.parametrize(("queries", "keys"), [(3, 50), (1, 4000)])
 def test_each_sink_counts_once(queries, keys):
-    sinks = np.float32([-np.inf, 0, 9, 30])
+    sinks = np.array([-np.inf, 0, 9, 30], np.float32)
     compare(*operands(4, 1, queries, keys), None, sinks, causal=True)
 
 
