@@ -25,7 +25,7 @@ def run_cases(family: Family) -> Cases:
         if use.small:
             builds.setdefault((*use.constants.values(), use.options.get("causal")), use)
     cases = {
-        _numbered("small", number): _changes(family, use, {**use.small, **use.small_options})
+        _numbered("small", number): _changes(family, use, {**_small(use), **use.small_options})
         for number, use in enumerate(builds.values(), 1)
     }
     for name, use in uses.items():
@@ -55,6 +55,13 @@ def _named_uses(family: Family) -> dict[str, Use]:
 
 def _numbered(name: str, number: int) -> str:
     return f"{name}-{number}" if number > 1 else name
+
+
+def _small(use: Use) -> Sizes:
+    """Where a window alone is large, the sizes that are meant to be small are not."""
+    if use.work(**{**use.sizes, **use.small}) <= WORK_LIMIT:
+        return use.small
+    return {name: min(size, use.sizes[name]) for name, size in use.small.items()}
 
 
 def _cut(use: Use) -> Sizes:

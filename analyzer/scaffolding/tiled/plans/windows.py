@@ -79,7 +79,10 @@ def convolution(operation: Operation) -> Use:
 
 def pool(operation: Operation) -> Use:
     found = operation.attributes
-    if found["adaptive"] or found["divisor"]:
+    lengths = operation.inputs[0].shape[-found["rank"] :]
+    # Some models ask for a global pool by a window that is far larger than any input.
+    mostly_padding = math.prod(found["kernel"]) > 64 * math.prod(lengths)
+    if found["adaptive"] or found["divisor"] or mostly_padding:
         return general(operation)
     is_max = operation.kind == "max_pool"
     traits = {"function": "max" if is_max else "mean", "bias": False, "causal": False}
@@ -94,7 +97,7 @@ def pool(operation: Operation) -> Use:
         sizes={
             "batch": found["batch"],
             "channels": found["channels"],
-            "lengths": operation.inputs[0].shape[-found["rank"] :],
+            "lengths": lengths,
         },
         small={"batch": 2, "lengths": _small_lengths(found, False), "channels": 150},
         work=lambda batch, channels, lengths: (
@@ -190,7 +193,7 @@ def _per_channel(traits: Mapping[str, Any]) -> Plan:
         formula=f"the {'weighted sum' if function == 'convolution' else function} of each window",
         flow=ACCUMULATE,
         stages=(stage,),
-        choices={"POSITIONS": _POSITIONS, "CHANNELS": (32, 16, 8, 2)},
+        choices={"POSITIONS": _POSITIONS, "CHANNELS": (32, 16, 8)},
         derived=_SPAN,
         traits=traits,
         exact=function == "max",
