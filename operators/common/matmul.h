@@ -45,31 +45,45 @@ struct Panels {
   MM_INLINE operator Panels<const T>() const { return {data, height}; }
 };
 
+// A left operand whose panels lie at `offsets`, which are multiples of PANEL. They may overlap.
+struct ScatteredPanels {
+  const bfloat16 *data;
+  const int32_t *offsets;
+};
+
 namespace detail {
 
+template <unsigned Rows>
+MM_INLINE auto load_rows(Panels<const bfloat16> a, unsigned row, unsigned panel) {
+  return aie::load_v<Rows * PANEL>(a.at(row, 0) + size_t(panel) * a.height * PANEL);
+}
+
+template <unsigned Rows>
+MM_INLINE auto load_rows(ScatteredPanels a, unsigned row, unsigned panel) {
+  return aie::load_unaligned_v<Rows * PANEL>(a.data + row * PANEL + a.offsets[panel], PANEL);
+}
+
 // Blocks x 2 accumulators stay in registers while the sum runs; both cores have room for 2 x 2.
-template <unsigned Rows, unsigned Blocks, bool Accumulate>
-MM_INLINE void multiply_block(const bfloat16 *__restrict a, unsigned a_height,
-                              const bfloat16 *__restrict b, unsigned b_height,
-                              float *__restrict c, unsigned c_height, unsigned depth) {
+template <unsigned Rows, unsigned Blocks, bool Accumulate, class Left>
+MM_INLINE void multiply_block(Left a, unsigned row, Panels<const bfloat16> b, Panels<float> c, unsigned depth) {
   using Product = aie::mmul<Rows, PANEL, PANEL, bfloat16, bfloat16, accauto>;
   constexpr unsigned size = Rows * PANEL;
-  float *const sums[2] = {c, c + c_height * PANEL};
+  float *const sums[2] = {c.at(row, 0), c.at(row, PANEL)};
   Product totals[2 * Blocks];
   MM_UNROLL for (unsigned i = 0; i < 2 * Blocks; i++) {
     totals[i] = Product(Accumulate ? aie::load_v<size>(sums[i % 2] + i / 2 * size) : aie::zeros<float, size>());
   }
-  const bfloat16 *next_b = b + b_height * PANEL;
-  unsigned steps = depth / PANEL;
+  const bfloat16 *first = b.at(0, 0), *second = b.at(0, PANEL);
+  unsigned panel = 0;
   MM_ROLLED do {
-    const auto left = aie::load_v<PANEL * PANEL>(b), right = aie::load_v<PANEL * PANEL>(next_b);
+    const auto left = aie::load_v<PANEL * PANEL>(first), right = aie::load_v<PANEL * PANEL>(second);
     MM_UNROLL for (unsigned i = 0; i < Blocks; i++) {
-      const auto rows = aie::load_v<size>(a + i * size);
+      const auto rows = load_rows<Rows>(a, row + i * Rows, panel);
       totals[2 * i].mac(rows, left);
       totals[2 * i + 1].mac(rows, right);
     }
-    a += a_height * PANEL, b += PANEL * PANEL, next_b += PANEL * PANEL;
-  } while (--steps);
+    first += PANEL * PANEL, second += PANEL * PANEL;
+  } while (++panel != depth / PANEL);
   MM_UNROLL for (unsigned i = 0; i < 2 * Blocks; i++) {
     aie::store_v(sums[i % 2] + i / 2 * size, totals[i].template to_vector<float>());
   }
@@ -78,15 +92,15 @@ MM_INLINE void multiply_block(const bfloat16 *__restrict a, unsigned a_height,
 }  // namespace detail
 
 // c += a * b, or c = a * b, for a of rows x depth and b of depth x columns.
-// `depth` is a positive multiple of PANEL.
-template <bool Accumulate = true>
-MM_INLINE void multiply(Panels<const bfloat16> a, Panels<const bfloat16> b, Panels<float> c,
-                        unsigned rows, unsigned depth, unsigned columns) {
+// `depth` is a positive multiple of PANEL. `a` is Panels or ScatteredPanels.
+template <bool Accumulate = true, class Left = Panels<const bfloat16>>
+MM_INLINE void multiply(Left a, Panels<const bfloat16> b, Panels<float> c, unsigned rows, unsigned depth,
+                        unsigned columns) {
   const auto band = [&]<unsigned Rows, unsigned Blocks>(unsigned row) {
-    MM_ROLLED for (unsigned column = 0; column < columns; column += COLUMNS) {
-      detail::multiply_block<Rows, Blocks, Accumulate>(a.at(row, 0), a.height, b.at(0, column), b.height,
-                                                       c.at(row, column), c.height, depth);
-    }
+    unsigned column = 0;
+    MM_ROLLED do {
+      detail::multiply_block<Rows, Blocks, Accumulate>(a, row, b.from(0, column), c.from(0, column), depth);
+    } while ((column += COLUMNS) < columns);
   };
   unsigned row = 0;
   MM_ROLLED for (; row + 16 <= rows; row += 16) band.template operator()<8, 2>(row);

@@ -1,15 +1,18 @@
 """What a matrix operator asks of the array, and an estimate with which to choose among plans."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from iron_analyze.operators.common.streams import Flow
 
+#: Of the inputs, the weights and the outputs.
+Flows = tuple[Flow, Flow, Flow]
+
 CORES_PER_COLUMN = 4
 STREAMS_PER_COLUMN = 2
-STACK_BYTES = 2048
+#: What amd/IRON gives its own matrix kernels.
+STACK_BYTES = 0xD00
 L1_BYTES = 64 * 1024
 #: The microkernel's panel width, and the multiples of rows and of columns that it works in.
 PANEL, ROWS, COLUMNS = 8, 4, 16
@@ -20,6 +23,8 @@ LANES = 32
 
 _ITEM_BYTES = 2
 _TRANSFER_S = 0.7e-6
+# Computing and moving never overlap in full, so the shorter of the two still counts a little.
+_UNHIDDEN = 0.1
 
 
 def ceil_div(count: int, step: int) -> int:
@@ -60,8 +65,10 @@ class Machine(NamedTuple):
 
         device = iron.get_current_device()
         if resolve_target_arch(device) == "aie2":
-            return cls(device.cols, 1e9, 4e9, 28e9, (2.0, 1.0, 0.7))
-        return cls(device.cols, 1.8e9, 13.7e9, 56e9, (1.7, 1.4, 1.4) if bfp16 else (4, 2, 2), bfp16)
+            return cls(device.cols, 1e9, 4e9, 28e9, (2.2, 1.1, 0.7))
+        return cls(
+            device.cols, 1.8e9, 13.7e9, 56e9, (1.7, 1.4, 1.4) if bfp16 else (4.4, 2.2, 2.2), bfp16
+        )
 
     @property
     def cores(self) -> int:
@@ -71,17 +78,18 @@ class Machine(NamedTuple):
     def streams(self) -> int:
         return self.columns * STREAMS_PER_COLUMN
 
-    def multiply_cycles(self, rows: int, depth: int, columns: int) -> float:
+    def multiply_cycles(self, rows: int, depth: float, columns: int) -> float:
         counts = (rows // BAND, rows // 8 % 2, rows // 4 % 2)
         blocks = zip(counts, self.block_cycles, strict=True)
-        return columns // COLUMNS * sum(count * (depth * each + 50) for count, each in blocks)
+        return columns // COLUMNS * sum(count * (depth * each + 52) for count, each in blocks)
 
     def seconds(self, cycles: float, busiest: float, moved: float, exposed: float = 0) -> float:
         """Of elements: `busiest` go through one channel, and a core waits for `exposed`."""
         channel_s = _ITEM_BYTES / self.channel_bytes_per_s
         dram_s = _ITEM_BYTES / self.dram_bytes_per_s
         moving_s: float = ((busiest * channel_s) ** 3 + (moved * dram_s) ** 3) ** (1 / 3)
-        return max(cycles / self.clock_hz + exposed * channel_s, moving_s)
+        working_s = cycles / self.clock_hz + exposed * channel_s
+        return max(working_s, moving_s) + _UNHIDDEN * min(working_s, moving_s)
 
     def overhead_s(self, transfers: int, copied: int) -> float:
         """The host reads and writes `copied` elements."""
@@ -117,27 +125,28 @@ class Plan:
     sums: int
     bfp16: bool = False
 
-    @functools.cached_property
-    def flows(self) -> tuple[Flow, Flow, Flow]:
+    @property
+    def flows(self) -> Flows:
         return self.inputs, self.weights, self.outputs
 
-    @property
-    def is_aligned(self) -> bool:
-        # Buffers lie on 32 bytes, so a single one may push the next off its 64.
-        single = self.outputs.depth == 1 and round_up(self.outputs.tile, LANES // 2) % LANES
-        return not single and not self.outputs.start and all(f.is_aligned for f in self.flows)
 
-    def seconds(self, machine: Machine, cycles: float, copied: int) -> float:
-        streams = [stream for flow in self.flows for stream in flow.streams]
-        busiest = max(stream.elements for stream in streams)
-        # DRAM delivers 64 bytes at a time, however few of them a run wants.
-        moved = sum(stream.elements * max(LANES / stream.run, 1) for stream in streams)
-        first = self.outputs.streams[0]
-        last = self.outputs.tile if self.outputs.depth > 1 else first.elements // len(first.cores)
-        exposed = max(self.inputs.tile, self.weights.tile) + last
-        transfers = sum(flow.transfers for flow in self.flows)
-        working_s = machine.seconds(cycles, busiest, moved, exposed)
-        return working_s + machine.overhead_s(transfers, copied)
+def are_aligned(flows: Flows) -> bool:
+    *_, outputs = flows
+    # Buffers lie on 32 bytes, so a single one may push the next off its 64.
+    is_odd = outputs.depth == 1 and round_up(outputs.tile, LANES // 2) % LANES
+    return not is_odd and not outputs.start and all(flow.is_aligned for flow in flows)
+
+
+def flow_seconds(flows: Flows, machine: Machine, cycles: float, copied: int) -> float:
+    inputs, weights, outputs = flows
+    streams = [stream for flow in flows for stream in flow.streams]
+    busiest = max(stream.elements for stream in streams)
+    # DRAM delivers 64 bytes at a time, however few of them a run wants.
+    moved = sum(stream.elements * max(LANES / stream.run, 1) for stream in streams)
+    first = outputs.streams[0]
+    last = outputs.tile if outputs.depth > 1 else first.elements // len(first.cores)
+    working_s = machine.seconds(cycles, busiest, moved, max(inputs.tile, weights.tile) + last)
+    return working_s + machine.overhead_s(sum(flow.transfers for flow in flows), copied)
 
 
 def fits_core(tiles: Sequence[int], scratch: int, sums: int, settings: int) -> bool:

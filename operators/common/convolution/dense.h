@@ -1,5 +1,5 @@
 // A convolution on the matrix microkernel: rows are positions, and columns output channels.
-// dense.py explains the terms, and lays out the settings and the scratch memory.
+// patches.py explains the terms, and with dense.py lays out the settings and the scratch memory.
 #pragma once
 
 #include "window.h"
@@ -8,33 +8,42 @@ namespace conv {
 
 constexpr unsigned BAND = 16;
 
-struct Dense {
+struct Patches {
   Window window;
-  // Scratch memory starts with `planes` channels of the window, and has patches at an offset.
-  unsigned in_channels, planes, plane, patches;
-  unsigned interleaved, aligned, direct, reads_padding;
-  unsigned units, chunk;
-  // Of the sums, and of the tile of results that they give.
-  unsigned height, width;
+  // Scratch memory starts with `planes` channels of the window. A gathered band comes after.
+  unsigned in_channels, planes, plane, band;
+  unsigned units, height;
+  unsigned interleaved, in_place, aligned, scattered, skew, reads_padding;
+};
+
+struct Dense : Patches {
+  unsigned chunk, width;
+  // Of a tile of outputs.
   unsigned channels, results, phases;
 };
 
 // A unit of a patch lies in the window at the offset of its position plus its own.
 struct Tables {
-  const int32_t *positions, *units, *masks, *results;
+  const int32_t *units;
+  // Only if patches are gathered; `panels` are the offsets of a chunk's units in the band.
+  const int32_t *masks, *positions, *panels;
+  // Only if they are scattered.
+  const int32_t *results;
 
   MM_INLINE Tables(const int32_t *settings, const Dense &s)
-      : positions(settings + sizeof(Dense) / sizeof(int32_t)),
-        units(positions + mm::round_up(s.height, BAND)),
+      : units(settings + sizeof(Dense) / sizeof(int32_t)),
         masks(units + s.units),
-        results(masks + s.units) {}
+        positions(masks + s.units),
+        panels(positions + mm::round_up(s.height, BAND)),
+        results(s.in_place ? masks : panels + s.chunk) {}
 };
 
-// Turns 16 positions of eight planes into 16 rows of a panel.
+// Turns 16 positions of eight planes into 16 rows of a panel. Odd planes start `skew` values late.
 template <bool AlignedLoads, bool AlignedStores>
-MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, bfloat16 *to) {
+MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, unsigned skew, bfloat16 *to) {
   const auto one = [&](unsigned i) {
-    return AlignedLoads ? aie::load_v<HALF>(from + i * plane) : aie::load_unaligned_v<HALF>(from + i * plane);
+    const bfloat16 *at = from + i * plane + i % 2 * skew;
+    return AlignedLoads ? aie::load_v<HALF>(at) : aie::load_unaligned_v<HALF>(at);
   };
   const auto two = [&](unsigned i) { return aie::concat(one(i), one(i + 1)); };
   const auto low = aie::interleave_unzip(two(0), two(2), PANEL), high = aie::interleave_unzip(two(4), two(6), PANEL);
@@ -49,22 +58,23 @@ MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, bfloat16 *
   }
 }
 
-MM_INLINE void interleave(const bfloat16 *planes, unsigned size, unsigned count, mm::Panels<bfloat16> panels) {
+MM_INLINE void interleave(const bfloat16 *planes, unsigned size, unsigned skew, unsigned count, mm::Panels<bfloat16> panels) {
   const mm::Walk across{count / PANEL, PANEL * size, PANEL * panels.height};
-  const mm::Walk down{size / HALF, HALF, HALF * PANEL};
-  if (size % HALF == 0) {
+  const unsigned used = size - skew;
+  const mm::Walk down{used / HALF, HALF, HALF * PANEL};
+  if (used % HALF == 0) {
     return mm::for_each(planes, panels.data, across, down,
-                        [&](const bfloat16 *from, bfloat16 *to) { interleave_block<true, true>(from, size, to); });
+                        [&](const bfloat16 *from, bfloat16 *to) { interleave_block<true, true>(from, size, 0, to); });
   }
   mm::for_each(planes, panels.data, across, down,
-               [&](const bfloat16 *from, bfloat16 *to) { interleave_block<false, true>(from, size, to); });
+               [&](const bfloat16 *from, bfloat16 *to) { interleave_block<false, true>(from, size, skew, to); });
   // The last block goes back over the one before, so as not to read past the tile.
-  mm::for_each(planes + size - HALF, panels.at(size - HALF, 0), mm::ONCE, across,
-               [&](const bfloat16 *from, bfloat16 *to) { interleave_block<false, false>(from, size, to); });
+  mm::for_each(planes + used - HALF, panels.at(used - HALF, 0), mm::ONCE, across,
+               [&](const bfloat16 *from, bfloat16 *to) { interleave_block<false, false>(from, size, skew, to); });
 }
 
 // Zeroes `count` positions from `first` on, in each of `rows` rows of every plane.
-MM_INLINE void clear(const Dense &s, bfloat16 *scratch, unsigned first, unsigned count, unsigned rows) {
+MM_INLINE void clear(const Patches &s, bfloat16 *scratch, unsigned first, unsigned count, unsigned rows) {
   if (!count || !rows) return;
   const unsigned pitch = s.window.pitch;
   if (s.interleaved) {
@@ -72,29 +82,30 @@ MM_INLINE void clear(const Dense &s, bfloat16 *scratch, unsigned first, unsigned
     const unsigned lines = count > rows ? rows : count, step = count > rows ? pitch : 1;
     MM_ROLLED for (unsigned line = 0; line < lines; line++) {
       mm::for_each(&s, scratch + PANEL * (first + line * step), {s.planes / PANEL, 0, PANEL * s.plane}, along,
-                   [](const Dense *, bfloat16 *to) { aie::store_v(to, aie::zeros<bfloat16, PANEL>()); });
+                   [](const Patches *, bfloat16 *to) { aie::store_v(to, aie::zeros<bfloat16, PANEL>()); });
     }
     return;
   }
   MM_ROLLED for (unsigned done = 0; done < count; done += HALF) {
     const auto cleared = first_lanes(count - done < HALF ? count - done : HALF);
-    mm::for_each(&s, scratch + first + done, {s.planes, 0, s.plane}, {rows, 0, pitch}, [&](const Dense *, bfloat16 *at) {
+    mm::for_each(&s, scratch + first + done, {s.planes, 0, s.plane}, {rows, 0, pitch}, [&](const Patches *, bfloat16 *at) {
       aie::store_unaligned_v(at, aie::select(aie::load_unaligned_v<LANES>(at), aie::zeros<bfloat16, LANES>(), cleared));
     });
   }
 }
 
 // Copies the window, interleaved if a unit is eight channels, with zeros where it has no input.
-MM_INLINE void stage(const Dense &s, bfloat16 *scratch, const bfloat16 *input, unsigned channel, int z, int y, int x) {
+MM_INLINE void stage(const Patches &s, bfloat16 *scratch, const bfloat16 *input, unsigned channel, int z, int y, int x) {
   const Window &window = s.window;
   if (s.interleaved) {
-    interleave(input, window.size, s.planes, {scratch, s.plane});
+    interleave(input, window.size, s.skew, s.planes, {scratch, s.plane});
     if (s.in_channels - channel < s.planes) mm::clear_columns({scratch, s.plane}, s.in_channels - channel, s.planes);
   } else {
     copy(input, scratch, s.planes * window.size);
   }
   if (!s.reads_padding) return;
   const Inside inside = window.inside(z, y, x);
+  if (inside.rows == unsigned(window.rows) && inside.columns == unsigned(window.columns)) return;
   const unsigned top = inside.row * window.pitch, bottom = top + inside.rows * window.pitch;
   const unsigned right = inside.column + inside.columns;
   const unsigned sides[][3] = {{0, top, 1},
@@ -134,20 +145,22 @@ MM_INLINE void multiply(const Dense &s, const Tables &tables, bfloat16 *scratch,
   const unsigned units = s.units - first < s.chunk ? s.units - first : s.chunk;
   const mm::Panels<float> totals{sums, height};
   if (step == 0 && chunk == 0) mm::start_sums(totals, weights, width);
-  const unsigned band = s.direct ? height : BAND;
-  const auto patches = s.direct ? mm::Panels<bfloat16>{scratch, s.plane}.from(0, first * PANEL)
-                                : mm::Panels<bfloat16>{scratch + s.patches, BAND};
+  const mm::Panels<const bfloat16> right{mm::after_bias(weights, width), s.chunk * PANEL};
+  const mm::ScatteredPanels left = s.in_place ? mm::ScatteredPanels{scratch, tables.units + first}
+                                              : mm::ScatteredPanels{scratch + s.band, tables.panels};
+  const unsigned band = s.in_place ? height : BAND;
   MM_ROLLED for (unsigned top = 0; top < height; top += band) {
     const unsigned rows = height - top < band ? height - top : band;
-    MM_ROLLED for (unsigned row = 0; row < rows && !s.direct; row += PANEL) {
+    MM_ROLLED for (unsigned row = 0; row < rows && !s.in_place; row += PANEL) {
       const int32_t *positions = tables.positions + top + row;
+      bfloat16 *patches = scratch + s.band + row * PANEL;
       if (s.aligned) {
-        gather<true>(scratch, positions, tables.units + first, tables.masks + first, units, patches.at(row, 0));
+        gather<true>(scratch, positions, tables.units + first, tables.masks + first, units, patches);
       } else {
-        gather<false>(scratch, positions, tables.units + first, tables.masks + first, units, patches.at(row, 0));
+        gather<false>(scratch, positions, tables.units + first, tables.masks + first, units, patches);
       }
     }
-    mm::multiply(patches, {mm::after_bias(weights, width), s.chunk * PANEL}, totals.from(top, 0), rows, units * PANEL, width);
+    mm::multiply(left, right, totals.from(top, 0), rows, units * PANEL, width);
   }
 }
 
@@ -175,7 +188,7 @@ MM_INLINE void finish(const Dense &s, const Tables &tables, bfloat16 *scratch, c
   // A last, partial block runs over into the next plane, so it goes first.
   MM_ROLLED for (unsigned pass = whole == s.results; pass < 2; pass++) {
     const unsigned first = pass ? 0 : whole, blocks = pass ? whole / LANES : 1;
-    if (s.phases == 1) {
+    if (!s.scattered) {
       const mm::Walk down{blocks, LANES * PANEL, LANES}, across{panels, PANEL * s.height, PANEL * s.results};
       mm::for_each(sums + first * PANEL, scratch + first, down, across, [&](const float *from, bfloat16 *to) {
         separate_block([&](unsigned row) { return mm::rounded(from + row * PANEL); }, to, s.results);

@@ -16,7 +16,6 @@ from iron_analyze.operators.common.convolution.geometry import (
     Cut,
     Shape,
     Window,
-    copied,
     cursor_moves,
     cuts_within,
     strides_of,
@@ -25,12 +24,15 @@ from iron_analyze.operators.common.host import Array
 from iron_analyze.operators.common.plan import (
     CORES_PER_COLUMN,
     LANES,
+    Flows,
     Loop,
     Machine,
     Plan,
+    are_aligned,
     balanced,
     ceil_div,
     fits_core,
+    flow_seconds,
     round_up,
 )
 from iron_analyze.operators.common.streams import WORD, Flow, Loops, Stream
@@ -83,10 +85,6 @@ class Depthwise:
         return math.prod(cut.tile for cut in self.window.cuts)
 
     @property
-    def input_shape(self) -> Shape:
-        return self.window.input_shape
-
-    @property
     def output_shape(self) -> Shape:
         outer = self.window.convolution.output_shape[:3]
         return *outer, *(cut.covered for cut in self.window.cuts)
@@ -131,7 +129,7 @@ class Depthwise:
         tiles = [self.planes * self.window.size, self._weight_tile, self._results]
         return fits_core(tiles * 2, sum(self._areas), 0, _FIXED_SETTINGS + self._taps)
 
-    def cycles(self, machine: Machine) -> float:
+    def cycles(self) -> float:
         """Of each core, roughly."""
         window, (_, y, x) = self.window, self.window.cuts
         blocks = self._flat / _BLOCK * (self._taps * (6, 14)[x.axis.stride - 1] + 32)
@@ -140,36 +138,34 @@ class Depthwise:
         tiles = self._channel_steps * math.prod(cut.steps for cut in window.cuts)
         return tiles * (self.planes * plane + self._areas[1] / 16 + 250)
 
-    def copied(self) -> int:
-        convolution = self.window.convolution
-        inputs = copied(convolution.input_shape, self.input_shape)
-        return inputs + copied(convolution.output_shape, self.output_shape)
-
-    def plan(self, machine: Machine) -> Plan:
+    @property
+    def flows(self) -> Flows:
         window, (_, y, x) = self.window, self.window.cuts
-        *_, channel, _, row, _ = strides_of(self.input_shape)
+        *_, channel, _, row, _ = strides_of(window.input_shape)
         moves = (y.axis.stride * row, x.axis.stride)
+        windows = window.loops(self.sharing * self.planes)
         inputs = self._flow(
-            self.planes * window.size, channel, moves, window.loops(), window.offset((0, 0, 0))
+            self.planes * window.size, channel, moves, windows, window.offset((0, 0, 0))
         )
-        _, channel, each_filter, _, row, _ = strides_of(self.output_shape)
-        results = (self._filters, each_filter), (y.tile, row), (x.tile, 1)
+        _, channel, plane, _, row, _ = strides_of(self.output_shape)
+        results = (self.sharing * self.planes * self._filters, plane), (y.tile, row), (x.tile, 1)
         outputs = self._flow(self._results, channel, (row, 1), results)
         tile, steps = self._weight_tile, self._channel_steps
         loops = ((steps, tile), (y.steps * x.steps, 0), (tile, 1))
         weights = (
             Stream(i * steps * tile, loops, (tuple(self._cores(i)),)) for i in range(self.streams)
         )
-        origin = window.origin((0, 0, 0))
+        return inputs, Flow(tile, tuple(weights)), outputs
+
+    def plan(self, machine: Machine) -> Plan:
+        window, origin = self.window, self.window.origin((0, 0, 0))
+        cursors = tuple((0, core * self.planes, *origin) for core in range(self.sharing))
         return Plan(
-            inputs,
-            Flow(tile, tuple(weights)),
-            outputs,
-            tile_loops=(Loop(steps, cursor_moves(0, 0)), *window.tile_loops()),
+            *self.flows,
+            tile_loops=(Loop(self._channel_steps, cursor_moves(0, 0)), *window.tile_loops()),
             step_loops=(),
             chunks=1,
-            cursors=tuple((0, i * self.planes, *origin) for i in range(self.sharing))
-            * self.streams,
+            cursors=cursors * self.streams,
             settings=self._settings(),
             scratch=sum(self._areas),
             sums=0,
@@ -178,11 +174,11 @@ class Depthwise:
     def _cores(self, stream: int) -> range:
         return range(stream * self.sharing, (stream + 1) * self.sharing)
 
-    def _flow(self, tile: int, channel: int, moves: Shape, plane: Loops, offset: int = 0) -> Flow:
+    def _flow(self, tile: int, channel: int, moves: Shape, inner: Loops, offset: int = 0) -> Flow:
         count, steps = self.sharing * self.planes, self._channel_steps
         pairs = zip(self.window.cuts[1:], moves, strict=True)
         across = ((cut.steps, cut.tile * move) for cut, move in pairs)
-        loops = ((steps, count * channel), *across, (count, channel), *plane)
+        loops = ((steps, count * channel), *across, *inner)
         streams = (
             Stream(offset + i * steps * count * channel, loops, tuple(zip(self._cores(i))))
             for i in range(self.streams)
@@ -204,7 +200,7 @@ class Depthwise:
 
     @property
     def weight_layout(self) -> Shape:
-        return self._channels, self.streams, self.sharing, self.planes
+        return self._channels, self._filters, self.streams, self.sharing, self.planes
 
     def arrange(self, weight: Array, bias: Array) -> Array:
         """`weight` is (groups, filters, 1, 1, y, x), and `bias` (groups, filters)."""
@@ -224,9 +220,9 @@ def best_depthwise(convolution: Convolution, machine: Machine) -> Depthwise | No
     if not (is_flat and is_depthwise) or x.stride > 2 or convolution.out_channels > _MOST_FILTERS:
         return None
     timed = (
-        (plan.seconds(machine, each.cycles(machine), each.copied()), each)
+        (flow_seconds(flows, machine, each.cycles(), each.window.copied(each.output_shape)), each)
         for each in _options(convolution, machine)
-        if each.fits and (plan := each.plan(machine)).is_aligned
+        if each.fits and are_aligned(flows := each.flows)
     )
     return min(timed, key=lambda pair: pair[0], default=(0, None))[1]
 

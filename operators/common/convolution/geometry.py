@@ -141,6 +141,8 @@ class Window(NamedTuple):
     pitch: int
     #: Whether the core pads a copy of the window, so that the window needs no room for padding.
     is_copied: bool = False
+    #: Whether odd channels are sent from one value earlier, so as to start on a word.
+    is_skewed: bool = False
 
     def is_whole(self, cut: Cut) -> bool:
         """Whether the window is the input itself along this axis."""
@@ -174,8 +176,8 @@ class Window(NamedTuple):
     def columns(self) -> int:
         """A core reads no fewer than COLUMNS values of a channel."""
         if self.is_whole(self.cuts[2]):
-            return self.pitch
-        return round_up(max(self.extents[1], ceil_div(COLUMNS, self.rows)), WORD)
+            return self.pitch + self.is_skewed
+        return round_up(max(self.extents[1], ceil_div(COLUMNS, self.rows)) + self.is_skewed, WORD)
 
     @property
     def size(self) -> int:
@@ -190,8 +192,13 @@ class Window(NamedTuple):
         """In the order of `Window` in window.h."""
         return self.size, self.columns, *self.convolution.input_shape[3:], *self.extents
 
-    def loops(self) -> Loops:
-        return (self.rows, self.row_step * self.pitch), (self.columns, 1)
+    def loops(self, planes: int) -> Loops:
+        """Over the windows of so many channels."""
+        channel = math.prod(self.input_shape[3:])
+        channels: Loops = ((planes, channel),)
+        if self.is_skewed:
+            channels = (planes // 2, 2 * channel), (2, channel - 1)
+        return *channels, (self.rows, self.row_step * self.pitch), (self.columns, 1)
 
     def origin(self, starts: Shape) -> Shape:
         """The input under the first tap of the outputs at `starts`."""
@@ -206,11 +213,18 @@ class Window(NamedTuple):
         )
         return (z * self.convolution.axes[1].size + y) * self.pitch + x
 
+    def copied(self, output_shape: Shape) -> int:
+        """The elements that the host moves, if the cores write an output of this shape."""
+        inputs = copied(self.convolution.input_shape, self.input_shape)
+        return inputs + copied(self.convolution.output_shape, output_shape)
+
     def variants(self) -> Iterator["Window"]:
-        """With the input as it is, and then with rows that the host pads to whole words."""
+        """With the input as it is, and with rows that the host pads to whole words."""
         least = ceil_div(COLUMNS, self.rows) if self.is_whole(self.cuts[2]) else 0
         if self.pitch >= least:
             yield self
+            if self.pitch % WORD and self.rows == 1 and not self.is_copied:
+                yield self._replace(is_skewed=True)
         if (pitch := round_up(max(self.pitch, least), WORD)) != self.pitch:
             yield self._replace(pitch=pitch)
 

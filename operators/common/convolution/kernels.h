@@ -18,7 +18,7 @@ extern "C" void whole(const int32_t *__restrict settings, bfloat16 *__restrict s
 
 extern "C" void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *, const bfloat16 *__restrict input, int32_t,
                       int32_t channel, int32_t z, int32_t y, int32_t x) {
-  conv::stage(mm::read<conv::Dense>(settings), scratch, input, channel, z, y, x);
+  conv::stage(mm::read<conv::Patches>(settings), scratch, input, channel, z, y, x);
 }
 
 extern "C" void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums, const bfloat16 *__restrict weights,

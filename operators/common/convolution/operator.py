@@ -118,7 +118,7 @@ class ConvolutionOperator:
         x = x.reshape(convolution.input_shape)
         result = iron.zeros(plan.outputs.size, dtype=bfloat16)
         self.design(
-            to_device(x, tiling.input_shape, plan.inputs.size, plan.inputs.start),
+            to_device(x, tiling.window.input_shape, plan.inputs.size, plan.inputs.start),
             weight.on_device(tiling.weight_layout, bias, arrange),
             result,
             plan=plan,

@@ -3,9 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
-from iron_analyze.operators.common.convolution.dense import Dense, Spread
+from iron_analyze.operators.common.convolution.dense import Dense
 from iron_analyze.operators.common.convolution.geometry import (
     Axis,
     Convolution,
@@ -14,13 +13,18 @@ from iron_analyze.operators.common.convolution.geometry import (
     copied,
     cuts_within,
 )
+from iron_analyze.operators.common.convolution.patches import Patches
+from iron_analyze.operators.common.convolution.spread import Spread
 from iron_analyze.operators.common.plan import (
     CORES_PER_COLUMN,
     L1_BYTES,
     PANEL,
+    ROWS,
     Machine,
+    are_aligned,
     balanced,
     ceil_div,
+    flow_seconds,
     round_up,
 )
 from iron_analyze.operators.common.streams import WORD
@@ -55,34 +59,40 @@ def _spreads(convolution: Convolution, machine: Machine) -> Iterator[Spread]:
                 channels = round_up(channels, WORD // math.gcd(results, WORD))
                 used = ceil_div(outputs, round_up(share, channels) * sharing)
                 spread = Spread(convolution, images, cuts, used, sharing, channels)
-                if 8 * spread.height * spread.width < L1_BYTES:
+                if 8 * spread.positions * spread.width < L1_BYTES:
                     yield spread
 
 
 def _position_cuts(convolution: Convolution, machine: Machine) -> list[Positions]:
-    """One of the batch, the depth, the rows and the columns is shared out between cores."""
-    batch, (z, y, x) = Axis(convolution.batch), convolution.axes
-    sizes = (batch.out, z.out, y.out, x.out)
-    counts = {machine.cores // count for count in range(1, 9)} | {1, 2, machine.streams - 2}
-    counts.add(machine.streams - 1)
+    z, y, x = convolution.axes
     found: set[Positions] = set()
-    for shared, count in itertools.product(range(4), counts):
-        if not 0 < count < machine.streams or (count > 1 and sizes[shared] == 1):
-            continue
-        parts = [count if index == shared else 1 for index in range(4)]
-        (images,), (slices,) = (
-            cuts_within(*each) for each in ((batch, 1, parts[0]), (z, 1, parts[1]))
-        )
-        slices = slices._replace(taps=1)
+    for parts in _position_grids(convolution, machine):
+        (images,) = cuts_within(Axis(convolution.batch), 1, parts[0])
+        (slices,) = cuts_within(z, 1, parts[1])
         for most in _POSITIONS:
             # Whole rows are the simplest to fetch, and squarer tiles overlap less.
-            for width in (
-                {most, max(most // 4, WORD)} if y.kernel > 1 and x.out > most // 2 else {most}
+            narrow = max(most // 4, WORD) if y.kernel > 1 and x.out > most // 2 else most
+            for columns in cuts_within(x, most, parts[3], WORD) | cuts_within(
+                x, narrow, parts[3], WORD
             ):
-                for columns in cuts_within(x, width, parts[3], WORD):
-                    for rows in cuts_within(y, max(most // columns.computed, 1), parts[2]):
-                        found.add((images, (slices, rows, columns)))
+                for rows in cuts_within(y, max(most // columns.computed, 1), parts[2]):
+                    found.add((images, (slices._replace(taps=1), rows, columns)))
     return sorted(found)
+
+
+def _position_grids(convolution: Convolution, machine: Machine) -> Iterator[list[int]]:
+    """How many parts to make of the batch and of each axis. Each part takes a stream."""
+    sizes = [convolution.batch, *(axis.out for axis in convolution.axes)]
+    counts = {machine.cores // others for others in range(1, 9)}
+    counts |= {1, 2, machine.streams - 2, machine.streams - 1}
+    for count in counts & set(range(1, machine.streams)):
+        grids = [[count if axis == shared else 1 for axis in range(4)] for shared in range(4)]
+        grids += [[1, 1, count // 2, 2]] * (count % 2 == 0)
+        yield from (
+            grid
+            for grid in grids
+            if all(map(lambda size, parts: size > 1 or parts == 1, sizes, grid))
+        )
 
 
 def _channel_grids(position_parts: int, machine: Machine) -> set[tuple[int, int]]:
@@ -97,16 +107,19 @@ def _channel_grids(position_parts: int, machine: Machine) -> set[tuple[int, int]
 
 def _rough_seconds(spread: Spread, machine: Machine) -> float:
     convolution, (z, y, x) = spread.convolution, spread.convolution.axes
-    depth = convolution.in_channels * z.kernel * y.kernel * x.kernel
-    window = Window(convolution, spread.cuts, x.size)
-    inputs = window.size * convolution.in_channels * z.kernel
+    channels, height = convolution.in_channels, round_up(spread.positions, ROWS)
+    by_channel, by_tap = round_up(channels, PANEL) * x.kernel, channels * round_up(x.kernel, PANEL)
+    depth = min(by_channel, by_tap) * z.kernel * y.kernel
+    inputs = Window(convolution, spread.cuts, x.size).size * channels * z.kernel
     weights, outputs = depth * spread.width, spread.results * spread.channels
     # What the sums and the results leave of a core's memory sets the depth of a chunk.
-    room = (L1_BYTES - 6 * spread.height * spread.width) / (4 * spread.width + 6 * inputs / depth)
+    room = (L1_BYTES - 6 * height * spread.width) / (4 * spread.width + 6 * inputs / depth)
     chunks = max(depth / max(min(room, 256), PANEL), 1)
-    chunk = machine.multiply_cycles(spread.height, depth / chunks, spread.width) + 5 * spread.height
-    staging = inputs / 5 + spread.height * depth / 12 * (depth > convolution.in_channels)
-    cycles = chunks * (chunk + 200) + staging + spread.height * spread.width / 3
+    chunk = machine.multiply_cycles(height, depth / chunks, spread.width) + 300
+    gathering = 13 if by_tap < by_channel else 5 * (x.stride > 1)
+    cycles = (
+        chunks * chunk + inputs / 5 + height * (gathering * depth / PANEL**2 + spread.width / 3)
+    )
     joined = min(spread.channel_parts, CORES_PER_COLUMN)
     busiest = max(inputs, weights * spread.sharing, outputs * joined)
     moved = (inputs + outputs * spread.channel_parts) * spread.position_parts
@@ -121,39 +134,46 @@ def _rough_seconds(spread: Spread, machine: Machine) -> float:
 
 def _best_of(spread: Spread, machine: Machine) -> tuple[float, Dense] | None:
     best: tuple[float, Dense] | None = None
-    for dense in _stagings(spread):
-        cycles, copies = dense.cycles(machine), dense.copied()
+    options = (dense for patches in _patchings(spread) for dense in _chunked(spread, patches))
+    for dense in options:
+        cycles, copies = dense.cycles(machine), dense.window.copied(spread.output_shape)
         if best and cycles / machine.clock_hz + machine.overhead_s(0, copies) > best[0]:
             continue
-        if (plan := dense.plan(machine, with_tables=False)).is_aligned:
-            seconds = plan.seconds(machine, cycles, copies)
+        if are_aligned(flows := dense.flows):
+            seconds = flow_seconds(flows, machine, cycles, copies)
             if best is None or seconds < best[0]:
                 best = seconds, dense
     return best
 
 
-def _stagings(spread: Spread) -> Iterator[Dense]:
-    """Ways to step through the kernel that fit a core, each with the largest chunk that does."""
+def _patchings(spread: Spread) -> Iterator[Patches]:
+    """Ways to step through the kernel, each with the few largest steps that fit a core."""
     convolution, (z, y, x) = spread.convolution, spread.cuts
     channels = convolution.in_channels
-    interleaved = sorted({balanced(channels, most, PANEL) for most in _PLANES})
-    plain = [count for count in (1, 2, 3, 4, 8) if channels % count == 0]
+    panels = sorted({balanced(channels, most, PANEL) for most in _PLANES})
+    divisors = [count for count in (1, 2, 3, 4, 8) if channels % count == 0]
+
+    def fitting(window: Window, counts: list[int], *kind: bool) -> list[Patches]:
+        options = (Patches(window, count, *kind) for count in counts)
+        return list(itertools.takewhile(lambda each: Dense(spread, each).fits, options))[:-4:-1]
+
     for taps in sorted({y.taps, 1}, reverse=True):
         for window in Window(convolution, (z, y._replace(taps=taps), x), x.axis.size).variants():
-            counts = {True: interleaved, False: plain}
-            if channels >= PANEL and x.taps < PANEL and Dense(spread, window, True, PANEL).fits:
-                del counts[False]
-            for is_interleaved, planes in counts.items():
-                options = (Dense(spread, window, is_interleaved, count) for count in planes)
-                for dense in list(itertools.takewhile(lambda each: each.fits, options))[:-4:-1]:
-                    yield from _chunked(dense)
+            found = (
+                fitting(window, panels, True, True)
+                if window.strides[1] == 1 and (y.computed == 1 or window.strides[0] == 1)
+                else []
+            )
+            if not found or y.computed > 1:
+                found += fitting(window, panels, True)
+            if not window.is_skewed and (not found or channels < PANEL or x.taps >= PANEL):
+                found += fitting(window, divisors, False)
+            yield from found
 
 
-def _chunked(dense: Dense) -> Iterator[Dense]:
-    chunks = sorted({balanced(dense.units, most) for most in _CHUNKS}, reverse=True)
-    options = (replace(dense, chunk=chunk) for chunk in chunks)
+def _chunked(spread: Spread, patches: Patches) -> Iterator[Dense]:
+    """With one buffer for outputs and with two, the largest chunk that fits."""
+    chunks = sorted({balanced(patches.units, most) for most in _CHUNKS}, reverse=True)
     for buffers in (1, 2):
-        doubled = (replace(each, output_buffers=buffers) for each in options)
-        if fitting := next((each for each in doubled if each.fits), None):
-            yield fitting
-            options = (replace(dense, chunk=chunk) for chunk in chunks if chunk <= fitting.chunk)
+        options = (Dense(spread, patches, chunk, buffers) for chunk in chunks)
+        yield from itertools.islice((each for each in options if each.fits), 1)
