@@ -1,4 +1,4 @@
-// One core's tokens: their logits for all experts, summed in float32, and then the choice.
+// One core's tokens: their logits, summed in float32, and then the choice among the experts.
 #include "ranks.h"
 
 namespace {
@@ -72,6 +72,13 @@ MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
   scores::rescale(weights, s.renormalize, s.scale);
 }
 
+template <class From, class To>
+MM_INLINE void copy_words(const From *from, To *to, unsigned count) {
+  const mm::Walk vectors{count / mm::COLUMNS, mm::COLUMNS, mm::COLUMNS};
+  mm::for_each(reinterpret_cast<const int32 *>(from), reinterpret_cast<int32 *>(to), mm::ONCE, vectors,
+               [](const int32 *from, int32 *to) { aie::store_v(to, aie::load_v<mm::COLUMNS>(from)); });
+}
+
 }  // namespace
 
 extern "C" {
@@ -90,11 +97,27 @@ void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, 
   const bfloat16 *panels = mm::after_bias(w, s.width);
   if (first == 0) {
     mm::start_sums(part, w, s.width);
-    const auto *from = reinterpret_cast<const int32 *>(panels + s.depth * s.width);
-    int32 *to = Tables(s, scratch).selection + chunk * s.width;
-    MM_ROLLED for (unsigned at = 0; at < s.width; at += mm::COLUMNS) aie::store_v(to + at, aie::load_v<mm::COLUMNS>(from + at));
+    copy_words(panels + s.depth * s.width, Tables(s, scratch).selection + chunk * s.width, s.width);
   }
   mm::multiply({scratch, s.height}, {panels, s.depth}, part, s.height, s.depth, s.width);
+}
+
+// Where cores share the experts, each sends its `share` of the logits and of the selection bias...
+void hand_over(const int32_t *__restrict settings, bfloat16 *__restrict scratch, const float *__restrict sums,
+               float *__restrict part, int32_t share) {
+  const auto s = mm::read<Settings>(settings);
+  copy_words(sums, part, s.height * share);
+  copy_words(Tables(s, scratch).selection, part + s.height * share, share);
+}
+
+// ...and the core that chooses takes those from column `first` to `end`.
+void take_over(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums,
+               const float *__restrict parts, int32_t share, int32_t first, int32_t end) {
+  const auto s = mm::read<Settings>(settings);
+  MM_ROLLED for (; first < end; first += share, parts += (s.height + 1) * share) {
+    copy_words(parts, sums + s.height * first, s.height * share);
+    copy_words(parts + s.height * share, Tables(s, scratch).selection + first, share);
+  }
 }
 
 // A row of the result is a token's weights and then its columns of w, in whole panels.

@@ -30,6 +30,8 @@ def assert_routes(inputs, **settings):
         ((1, 1, 1), {"top_k": 1}),
         ((5, 4096, 8), {"top_k": 2, "renormalize": True}),
         ((70, 2048, 60), {"top_k": 4}),
+        ((1, 200, 768, True, True), {"top_k": 64, "groups": 32, "top_groups": 9}),
+        ((4, 96, 384, True, True), {"top_k": 8, "scoring": "sigmoid"}),
         ((3, 2880, 32, True), {"top_k": 4, "scores_first": False}),
         ((33, 130, 16), {"top_k": 1, "scoring": "sigmoid", "scores_first": False}),
         ((1, 7168, 256, False, True), DEEPSEEK),

@@ -1,6 +1,7 @@
 """Deals tokens to the cores. All get the same tiles of w, so that each sees every expert."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,13 @@ from iron_analyze.operators.common.plan import (
 )
 from iron_analyze.operators.common.streams import WORD, Flow, Stream
 
-_MOST_WIDTH = 32
+# Up to this many columns, narrow tiles let more cores share them.
+_FEW_COLUMNS = 128
 _DEPTHS = (128, 96, 80, 64)
 # With more columns, logits and ranks leave little of L1 for tiles.
 _CROWDED_COLUMNS, _CROWDED_DEPTHS = 768, (32,)
+# These make one join, or two of a size, as the core that chooses has two inputs.
+_PARTS = (8, 6, 4, 3, 2, 1)
 _HEIGHTS = (64, 48, 32, 16, 8, 4)
 
 
@@ -42,7 +46,7 @@ class Layout(NamedTuple):
 
     @property
     def width(self) -> int:
-        return balanced(self.groups * self.group_panels * PANEL, _MOST_WIDTH, COLUMNS)
+        return COLUMNS if self.groups * self.group_panels * PANEL <= _FEW_COLUMNS else LANES
 
     @property
     def columns(self) -> int:
@@ -91,7 +95,29 @@ class Rule(NamedTuple):
 def plan_routing(tokens: int, layout: Layout, rule: Rule, machine: Machine) -> Plan:
     share = ceil_div(tokens, machine.cores)
     plans = (_plan(tokens, balanced(share, most, ROWS), layout, rule, machine) for most in _HEIGHTS)
-    return next(filter(_fits, plans))
+    plan = next(filter(_fits, plans))
+    if tokens > ROWS or layout.columns > _CROWDED_COLUMNS:
+        return plan
+    parts = next(n for n in _PARTS if n <= machine.columns and plan.chunks % n == 0)
+    return _shared(plan, parts) if parts > 1 else plan
+
+
+def _shared(plan: Plan, parts: int) -> Plan:
+    """One channel cannot bring w at the rate of DRAM, so `parts` cores each score some experts.
+
+    The core after them chooses.
+    """
+    (x,), (result,), tile = plan.inputs.streams, plan.outputs.streams, plan.weights.tile
+    chunks = plan.chunks // parts
+    loops = (plan.step_loops[0].rounds, plan.chunks * tile), (chunks * tile, 1)
+    shares = (Stream(part * chunks * tile, loops, ((part,),)) for part in range(parts))
+    return replace(
+        plan,
+        inputs=replace(plan.inputs, streams=(x._replace(cores=(tuple(range(parts)),)),)),
+        weights=Flow(tile, tuple(shares)),
+        outputs=replace(plan.outputs, streams=(result._replace(cores=((parts,),)),)),
+        chunks=chunks,
+    )
 
 
 def _fits(plan: Plan) -> bool:
