@@ -21,6 +21,8 @@ from iron_analyze.scaffolding.tiled.plan import (
 
 #: Kinds that change one axis and keep those before it apart, such as a pad or a top-k.
 _ALONG_AN_AXIS = ("copy", "select", "resample", "fft", "max_pool", "avg_pool")
+#: Kinds whose results are elements of their inputs.
+_MOVING = ("copy", "gather", "select")
 _LENGTHS = (4096, 2048, 1024, 512, 256, 128, 64, 32)
 
 
@@ -29,6 +31,11 @@ def general(operation: Operation) -> Use:
         raise IronAnalyzeError(
             f"the {operation.kind} of {operation.layer} has no operands that tiles could carry",
             "leave it on the CPU",
+        )
+    if operation.kind == "embedding":
+        raise IronAnalyzeError(
+            f"{operation.layer} looks rows up in a table, which is too large to stream past a core",
+            "leave it to the host, or to the kernel that `check` names",
         )
     inputs, outputs = _named("x", operation.inputs), _named("y", operation.outputs)
     return _streamed(operation, inputs, outputs, _slices(operation))
@@ -98,11 +105,13 @@ def _streamed(
             layout="general",
             formula=str(operation.attributes.get("formula") or _function(operation)),
             flow=HOLD,
-            needs_functions=operation.kind not in ("copy", "gather", "select"),
+            exact=operation.kind in _MOVING,
+            needs_functions=operation.kind not in _MOVING,
             stages=(stage,),
             choices={"PIECE": _LENGTHS, "CHUNK": _LENGTHS},
             traits={
                 "slices": slices,
+                "complex": [name for name, t in (inputs | outputs).items() if "complex" in t.dtype],
                 "index_limit": _index_limit(operation),
                 "inputs": {name: (_numpy_type(t), t.shape) for name, t in inputs.items()},
                 "outputs": {name: (_numpy_type(t), t.shape) for name, t in outputs.items()},
@@ -123,7 +132,13 @@ def _function(operation: Operation) -> str:
 
 
 def _named(letter: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-    return {f"{letter}{index + 1 if index else ''}": each for index, each in enumerate(tensors)}
+    """A complex number travels as two real ones."""
+    return {
+        f"{letter}{index + 1 if index else ''}": Tensor(
+            each.shape + (2,) * ("complex" in each.dtype), each.dtype
+        )
+        for index, each in enumerate(tensors)
+    }
 
 
 def _members(tensors: dict[str, Tensor], length: str, slices: int) -> list[str]:
