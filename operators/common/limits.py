@@ -27,7 +27,8 @@ def check_limits(op_file: str, kind: str, /, **attributes: Any) -> None:
         if entry.kind == kind
     ]
     if all(broken):
-        raise ValueError(f"{Path(op_file).parent.name} {'; '.join(min(broken, key=len))}")
+        fewest = min(broken, key=len)
+        raise ValueError(f"{Path(op_file).parent.name} {'; '.join(fewest)}")
 
 
 @functools.cache

@@ -24,15 +24,21 @@ constexpr unsigned LANES = ROWS * PANEL;
 using Vector = aie::vector<bfloat16, LANES>;
 using Accum = aie::accum<accfloat, LANES>;
 
-constexpr unsigned round_up(unsigned count, unsigned multiple) { return (count + multiple - 1) / multiple * multiple; }
+constexpr unsigned round_up(unsigned count, unsigned multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
 
 // The struct with which the design's buffer of settings begins.
 template <class Settings>
-MM_INLINE Settings read(const int32_t *settings) { return *reinterpret_cast<const Settings *>(settings); }
+MM_INLINE Settings read(const int32_t *settings) {
+  return *reinterpret_cast<const Settings *>(settings);
+}
 
 // A tile of weights is its bias, padded to 64 bytes, and then its panels.
 template <class T>
-MM_INLINE T *after_bias(T *tile, unsigned columns) { return tile + round_up(columns, LANES); }
+MM_INLINE T *after_bias(T *tile, unsigned columns) {
+  return tile + round_up(columns, LANES);
+}
 
 // A matrix in panels of `height` rows.
 template <class T>
@@ -40,7 +46,9 @@ struct Panels {
   T *data;
   unsigned height;
 
-  MM_INLINE T *at(unsigned row, unsigned column) const { return data + column * height + row * PANEL; }
+  MM_INLINE T *at(unsigned row, unsigned column) const {
+    return data + column * height + row * PANEL;
+  }
   MM_INLINE Panels from(unsigned row, unsigned column) const { return {at(row, column), height}; }
   MM_INLINE operator Panels<const T>() const { return {data, height}; }
 };
@@ -65,13 +73,15 @@ MM_INLINE auto load_rows(ScatteredPanels a, unsigned row, unsigned panel) {
 
 // Blocks x 2 accumulators stay in registers while the sum runs; both cores have room for 2 x 2.
 template <unsigned Rows, unsigned Blocks, bool Accumulate, class Left>
-MM_INLINE void multiply_block(Left a, unsigned row, Panels<const bfloat16> b, Panels<float> c, unsigned depth) {
+MM_INLINE void multiply_block(Left a, unsigned row, Panels<const bfloat16> b, Panels<float> c,
+                              unsigned depth) {
   using Product = aie::mmul<Rows, PANEL, PANEL, bfloat16, bfloat16, accauto>;
   constexpr unsigned size = Rows * PANEL;
   float *const sums[2] = {c.at(row, 0), c.at(row, PANEL)};
   Product totals[2 * Blocks];
   MM_UNROLL for (unsigned i = 0; i < 2 * Blocks; i++) {
-    totals[i] = Product(Accumulate ? aie::load_v<size>(sums[i % 2] + i / 2 * size) : aie::zeros<float, size>());
+    totals[i] = Product(Accumulate ? aie::load_v<size>(sums[i % 2] + i / 2 * size)
+                                   : aie::zeros<float, size>());
   }
   const bfloat16 *first = b.at(0, 0), *second = b.at(0, PANEL);
   unsigned panel = 0;
@@ -94,12 +104,13 @@ MM_INLINE void multiply_block(Left a, unsigned row, Panels<const bfloat16> b, Pa
 // c += a * b, or c = a * b, for a of rows x depth and b of depth x columns.
 // `depth` is a positive multiple of PANEL. `a` is Panels or ScatteredPanels.
 template <bool Accumulate = true, class Left = Panels<const bfloat16>>
-MM_INLINE void multiply(Left a, Panels<const bfloat16> b, Panels<float> c, unsigned rows, unsigned depth,
-                        unsigned columns) {
+MM_INLINE void multiply(Left a, Panels<const bfloat16> b, Panels<float> c, unsigned rows,
+                        unsigned depth, unsigned columns) {
   const auto band = [&]<unsigned Rows, unsigned Blocks>(unsigned row) {
     unsigned column = 0;
     MM_ROLLED do {
-      detail::multiply_block<Rows, Blocks, Accumulate>(a, row, b.from(0, column), c.from(0, column), depth);
+      detail::multiply_block<Rows, Blocks, Accumulate>(a, row, b.from(0, column), c.from(0, column),
+                                                       depth);
     } while ((column += COLUMNS) < columns);
   };
   unsigned row = 0;
@@ -128,7 +139,8 @@ MM_INLINE void for_each(const From *from, To *to, Walk first, Walk second, Visit
       from += inner.from_stride, to += inner.to_stride;
     } while (--left);
   };
-  MM_ROLLED for (unsigned left = outer.count; left; left--, from += outer.from_stride, to += outer.to_stride) {
+  MM_ROLLED for (unsigned left = outer.count; left;
+                 left--, from += outer.from_stride, to += outer.to_stride) {
     line(from, to);
   }
 }
@@ -136,23 +148,29 @@ MM_INLINE void for_each(const From *from, To *to, Walk first, Walk second, Visit
 // Cuts a row-major matrix into panels. `columns` and `pitch` are multiples of COLUMNS.
 MM_INLINE void to_panels(const bfloat16 *matrix, unsigned pitch, Panels<bfloat16> panels,
                          unsigned rows, unsigned columns) {
-  const Walk down{rows / ROWS, ROWS * pitch, LANES}, across{columns / COLUMNS, COLUMNS, COLUMNS * panels.height};
+  const Walk down{rows / ROWS, ROWS * pitch, LANES},
+      across{columns / COLUMNS, COLUMNS, COLUMNS * panels.height};
   for_each(matrix, panels.data, across, down, [&](const bfloat16 *from, bfloat16 *to) {
     const auto line = [&](unsigned i) { return aie::load_v<COLUMNS>(from + i * pitch); };
-    const auto halves = aie::interleave_unzip(aie::concat(line(0), line(1)), aie::concat(line(2), line(3)), PANEL);
+    const auto halves =
+        aie::interleave_unzip(aie::concat(line(0), line(1)), aie::concat(line(2), line(3)), PANEL);
     aie::store_v(to, halves.first);
     aie::store_v(to + PANEL * panels.height, halves.second);
   });
 }
 
-MM_INLINE Vector rounded(const float *sums) { return Accum(aie::load_v<LANES>(sums)).to_vector<bfloat16>(); }
+MM_INLINE Vector rounded(const float *sums) {
+  return Accum(aie::load_v<LANES>(sums)).to_vector<bfloat16>();
+}
 
 // Rounds sums into a row-major matrix. `columns` and `pitch` are multiples of COLUMNS.
 MM_INLINE void from_panels(Panels<const float> panels, bfloat16 *matrix, unsigned pitch,
                            unsigned rows, unsigned columns) {
-  const Walk down{rows / ROWS, LANES, ROWS * pitch}, across{columns / COLUMNS, COLUMNS * panels.height, COLUMNS};
+  const Walk down{rows / ROWS, LANES, ROWS * pitch},
+      across{columns / COLUMNS, COLUMNS * panels.height, COLUMNS};
   for_each(panels.data, matrix, across, down, [&](const float *from, bfloat16 *to) {
-    const auto lines = aie::interleave_zip(rounded(from), rounded(from + PANEL * panels.height), PANEL);
+    const auto lines =
+        aie::interleave_zip(rounded(from), rounded(from + PANEL * panels.height), PANEL);
     MM_UNROLL for (unsigned i = 0; i < 2; i++) {
       aie::store_v(to + i * pitch, lines.first.template extract<COLUMNS>(i));
       aie::store_v(to + (2 + i) * pitch, lines.second.template extract<COLUMNS>(i));
@@ -166,7 +184,8 @@ MM_INLINE void start_sums(Panels<float> sums, const bfloat16 *bias, unsigned col
     const auto part = bias ? aie::load_v<PANEL>(bias + column) : aie::zeros<bfloat16, PANEL>();
     const auto values = Accum(aie::concat(part, part, part, part)).to_vector<float>();
     float *to = sums.at(0, column);
-    MM_ROLLED for (unsigned row = 0; row < sums.height; row += ROWS, to += LANES) aie::store_v(to, values);
+    MM_ROLLED for (unsigned row = 0; row < sums.height; row += ROWS, to += LANES)
+        aie::store_v(to, values);
   }
 }
 

@@ -5,22 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from aie.iron import Buffer, ExternalFunction, Worker
+from aie.iron import Buffer, ExternalFunction
 from aie.iron.controlflow import range_
-from aie.iron.device import Tile
 
 from iron_analyze.operators.common.plan import (
-    CORES_PER_COLUMN,
     LANES,
-    STACK_BYTES,
     Loop,
     Plan,
     round_up,
 )
-from iron_analyze.operators.common.wiring import array_type, build_program
+from iron_analyze.operators.common.wiring import array_type, build_program, placed_worker
 
 _COMMON = Path(__file__).parent
-_FIRST_CORE_ROW = 2
 
 
 def source_files(kernel: Path) -> list[Path]:
@@ -64,9 +60,7 @@ def build_design(plan: Plan, kernel: Path) -> Any:
             )
 
         buffers = [Buffer(own[0], initial_value=settings), *map(Buffer, own[1:])]
-        column, row = divmod(core, CORES_PER_COLUMN)
-        tile = Tile(column, _FIRST_CORE_ROW + row)
-        return Worker(body, [ends, buffers, functions], tile=tile, stack_size=STACK_BYTES)
+        return placed_worker(core, body, [ends, buffers, functions])
 
     return build_program([plan.inputs, plan.weights], plan.outputs, make_worker)
 

@@ -8,17 +8,27 @@ from typing import Any
 import numpy as np
 from aie import iron
 from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import ObjectFifo, Program, Runtime, TaskGroup
+from aie.iron import ObjectFifo, Program, Runtime, TaskGroup, Worker
+from aie.iron.device import Tile
 from ml_dtypes import bfloat16
 
+from iron_analyze.operators.common.plan import CORES_PER_COLUMN, STACK_BYTES
 from iron_analyze.operators.common.streams import Flow
 
-# Unfinished transfers on a stream: one at work, and enough behind it to hide the host.
-_QUEUED = 3
+#: Unfinished transfers on a stream: one at work, and enough behind it to hide the host.
+QUEUED = 3
+_FIRST_CORE_ROW = 2
 
 
 def array_type(size: int, dtype: Any = bfloat16) -> Any:
     return np.ndarray[(size,), np.dtype[dtype]]  # type: ignore[misc]
+
+
+def placed_worker(core: int, body: Callable[..., None], arguments: list[Any]) -> Any:
+    """Cores are numbered column by column."""
+    column, row = divmod(core, CORES_PER_COLUMN)
+    tile = Tile(column, _FIRST_CORE_ROW + row)
+    return Worker(body, arguments, tile=tile, stack_size=STACK_BYTES)
 
 
 def build_program(
@@ -31,8 +41,8 @@ def build_program(
     """
     flows = [*inputs, output]
     core_ends: dict[int, list[Any]] = {}
-    host_ends = [_connect(flow, f"in{i}", False, core_ends) for i, flow in enumerate(inputs)]
-    host_ends.append(_connect(output, "out", True, core_ends))
+    host_ends = [connect(flow, f"in{i}", False, core_ends) for i, flow in enumerate(inputs)]
+    host_ends.append(connect(output, "out", True, core_ends))
     workers = [make_worker(core, core_ends[core]) for core in sorted(core_ends)]
 
     def sequence(*arguments: Any) -> None:
@@ -42,7 +52,7 @@ def build_program(
     return Program(iron.get_current_device(), runtime, workers=workers).resolve_program()
 
 
-def _connect(flow: Flow, name: str, is_output: bool, core_ends: dict[int, list[Any]]) -> list[Any]:
+def connect(flow: Flow, name: str, is_output: bool, core_ends: dict[int, list[Any]]) -> list[Any]:
     """Adds the cores' ends to `core_ends`, and returns the host's."""
     host_ends = []
     for index, stream in enumerate(flow.streams):
@@ -79,7 +89,7 @@ def _play(flows: Sequence[Flow], tensors: Sequence[Any], ends: Sequence[Sequence
     queues: dict[tuple[int, int], deque[Any]] = {}
     for _, is_fill, position, index, _, offset, loops in sorted(transfers):
         queue = queues.setdefault((position, index), deque())
-        if len(queue) == _QUEUED:
+        if len(queue) == QUEUED:
             queue.popleft().finish()
         queue.append(TaskGroup())
         flow, end = flows[position], ends[position][index]

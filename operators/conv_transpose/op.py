@@ -80,7 +80,7 @@ def _phase_filters(weight: Array, axes: Sequence[Axis], groups: int) -> Array:
     inputs, outputs, rank = len(weight) // groups, weight.shape[1], len(axes)
     split = [(ceil_div(axis.reach, axis.stride), axis.stride) for axis in axes]
     spread = np.zeros((*weight.shape[:2], *map(math.prod, split)), weight.dtype)
-    spread[(..., *(slice(0, axis.reach, axis.dilation) for axis in axes))] = weight
+    spread[:, :, *(slice(0, axis.reach, axis.dilation) for axis in axes)] = weight
     spread = spread.reshape(groups, inputs, outputs, *(size for pair in split for size in pair))
     taps, phases = range(3, 3 + 2 * rank, 2), range(4, 4 + 2 * rank, 2)
     filters = np.flip(spread, tuple(taps)).transpose(0, 2, *phases, 1, *taps)
@@ -96,4 +96,4 @@ def _interleaved(apart: Array, axes: Sequence[Axis]) -> Array:
     sizes = (count * axis.phases for count, axis in zip(positions, axes, strict=True))
     whole = split.transpose(0, 1, *order).reshape(batch, -1, *sizes)
     kept = (slice(axis.skipped, axis.skipped + axis.results) for axis in axes)
-    return counted(np.ascontiguousarray(whole[(..., *kept)]))
+    return counted(np.ascontiguousarray(whole[:, :, *kept]))

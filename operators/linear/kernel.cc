@@ -11,21 +11,26 @@ struct Settings {
   unsigned packed;
 
   // How much of the tile that starts at `first` lies within x.
-  unsigned depth_from(unsigned first) const { return in_features - first < depth ? in_features - first : depth; }
+  unsigned depth_from(unsigned first) const {
+    return in_features - first < depth ? in_features - first : depth;
+  }
 };
 
 }  // namespace
 
 extern "C" {
 
-void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *, const bfloat16 *__restrict x, int32_t first) {
+void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *,
+           const bfloat16 *__restrict x, int32_t first) {
   const auto s = mm::read<Settings>(settings);
   const mm::Panels<bfloat16> panels{scratch, s.height};
   mm::to_panels(x, s.depth, panels, s.height, s.depth);
-  if (const unsigned used = s.depth_from(first); used % mm::PANEL) mm::clear_columns(panels, used, used + 1);
+  if (const unsigned used = s.depth_from(first); used % mm::PANEL)
+    mm::clear_columns(panels, used, used + 1);
 }
 
-void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums, bfloat16 *__restrict w, int32_t first, int32_t) {
+void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch,
+              float *__restrict sums, bfloat16 *__restrict w, int32_t first, int32_t) {
   aie::set_rounding(aie::rounding_mode::conv_even);
   const auto s = mm::read<Settings>(settings);
   const unsigned used = s.depth_from(first), depth = mm::round_up(used, mm::PANEL);
@@ -40,7 +45,8 @@ void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, 
   mm::multiply({scratch, s.height}, {panels, s.depth}, {sums, s.height}, s.height, depth, s.width);
 }
 
-void finish(const int32_t *__restrict settings, bfloat16 *, const float *__restrict sums, bfloat16 *__restrict y) {
+void finish(const int32_t *__restrict settings, bfloat16 *, const float *__restrict sums,
+            bfloat16 *__restrict y) {
   aie::set_rounding(aie::rounding_mode::conv_even);
   const auto s = mm::read<Settings>(settings);
   mm::from_panels({sums, s.height}, y, s.width, s.height, s.width);

@@ -103,6 +103,12 @@ class Tiling(NamedTuple):
         layout = self.layout
         return self.height, layout.depth, layout.width, layout.in_features, layout.packed
 
+    @property
+    def _transfers_by_order(self) -> tuple[int, int]:
+        """For x and w, going across first or down first. A descriptor repeats only as a whole."""
+        columns, across = self.layout.grid_columns, self.layout.width_steps
+        return self.grid_rows * self.height_steps + columns, (self.grid_rows + columns) * across
+
     def seconds(self, machine: Machine) -> float:
         layout, height, grid_rows = self.layout, self.height, self.grid_rows
         x_tile, y_tile = height * layout.depth, height * layout.width
@@ -115,9 +121,8 @@ class Tiling(NamedTuple):
         busiest = max(x, w, y * min(grid_rows, CORES_PER_COLUMN))
         moved = x * grid_rows + (w + y * grid_rows) * layout.grid_columns
         exposed = max(x_tile, layout.tile) + (y_tile if self.output_buffers > 1 else y)
-        repeats = self.batch * (self.height_steps if layout.width_steps > 1 else 1)
         joins = layout.grid_columns * ceil_div(grid_rows, CORES_PER_COLUMN)
-        transfers = grid_rows * repeats + layout.grid_columns + joins
+        transfers = self.batch * min(self._transfers_by_order) + joins
         is_padded = layout.out_pitch != layout.out_features and self.batch * self.rows > 1
         copied = self.batch * self.rows * layout.out_features * is_padded
         working_s = machine.seconds(cycles, busiest, moved, exposed)
@@ -141,13 +146,18 @@ class Tiling(NamedTuple):
             bfp16=machine.bfp16,
         )
 
-    def _over_rows(self, pitch: int) -> Loops:
-        band = self.grid_rows * self.height
-        return (self.batch, self.rows * pitch), (self.height_steps, band * pitch)
+    def _over_tiles(self, matrix: int, row: int, across: int) -> Loops:
+        """The loops over the tiles of the result, in a tensor that has these strides."""
+        loops = (
+            (self.height_steps, self.grid_rows * self.height * row),
+            (self.layout.width_steps, across),
+        )
+        across_first, down_first = self._transfers_by_order
+        return (self.batch, matrix), *(loops if across_first <= down_first else loops[::-1])
 
     def _inputs(self, grid: list[range]) -> Flow:
         layout, pitch = self.layout, self.layout.in_pitch
-        loops = (*self._over_rows(pitch), (layout.width_steps, 0))
+        loops = self._over_tiles(self.rows * pitch, pitch, 0)
         loops += (layout.depth_steps, layout.depth), (self.height, pitch), (layout.depth, 1)
         streams = (
             Stream(row * self.height * pitch, loops, (cores,))
@@ -158,20 +168,19 @@ class Tiling(NamedTuple):
     def _weights(self, grid: list[range]) -> Flow:
         layout, starts = self.layout, self.layout.starts
         if layout.packed:
-            share = layout.width_steps * layout.depth_steps * layout.tile
-            matrix, starts = share * len(grid), [share * i for i in range(len(grid))]
-            inner: Loops = ((share, 1),)
+            strip = layout.depth_steps * layout.tile
+            share = layout.width_steps * strip
+            starts = [share * column for column in range(len(grid))]
+            loops = (*self._over_tiles(share * len(grid), 0, strip), (strip, 1))
         else:
-            matrix = layout.in_features * layout.out_features
-            down = (layout.depth_steps * layout.depth, layout.out_features)
-            inner = (layout.width_steps, layout.width), down, (layout.width, 1)
-        loops = ((self.batch, matrix), (self.height_steps, 0), *inner)
+            loops = self._over_tiles(layout.in_features * layout.out_features, 0, layout.width)
+            loops += (layout.depth_steps * layout.depth, layout.out_features), (layout.width, 1)
         pairs = zip(starts, grid, strict=True)
         return Flow(layout.tile, tuple(Stream(at, loops, (tuple(cores),)) for at, cores in pairs))
 
     def _outputs(self, grid: list[range]) -> Flow:
         layout, pitch = self.layout, self.layout.out_pitch
-        outer = (*self._over_rows(pitch), (layout.width_steps, layout.width))
+        outer = self._over_tiles(self.rows * pitch, pitch, layout.width)
         streams = (
             Stream(
                 start + joined[0] * self.height * pitch,
@@ -204,7 +213,7 @@ def _best_layout(
     machine: Machine,
 ) -> Layout:
     layouts = set()
-    for columns in (machine.columns, machine.columns // 2 or 1, machine.columns // 4 or 1, 1):
+    for columns in range(1, machine.columns + 1):
         for most in _WIDTHS:
             width = balanced(ceil_div(out_features, columns), most, COLUMNS)
             used = ceil_div(out_features, round_up(ceil_div(out_features, columns), width))

@@ -16,6 +16,7 @@ from iron_analyze.operators.common.convolution.spread import Spread
 from iron_analyze.operators.common.host import Array
 from iron_analyze.operators.common.plan import (
     BAND,
+    COLUMNS,
     LANES,
     PANEL,
     Flows,
@@ -82,7 +83,9 @@ class Dense:
         """Of each core, roughly."""
         spread, patches = self.spread, self.patches
         units = patches.units / self._chunks
-        chunk = machine.multiply_cycles(patches.height, units * PANEL, spread.width) + 90
+        chunk = machine.multiply_cycles(patches.height, units * PANEL, spread.width) + 70
+        # Reading offsets from a table makes each block start later.
+        chunk += ceil_div(patches.height, BAND) * (spread.width // COLUMNS * 12 + 10)
         step = self._chunks * (chunk + patches.gathering_cycles(units)) + patches.staging_cycles
         blocks = ceil_div(spread.channels, PANEL) * ceil_div(spread.results, LANES)
         finishing = 80 * blocks + 80 * ceil_div(spread.channels, PANEL) * patches.is_scattered

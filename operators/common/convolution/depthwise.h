@@ -29,9 +29,10 @@ MM_INLINE void copy_rows(const bfloat16 *from, unsigned from_pitch, bfloat16 *to
       aie::store_unaligned_v(to, aie::select(aie::zeros<bfloat16, LANES>(), values, wanted));
     });
   }
-  mm::for_each(from, to, {whole / LANES, LANES, LANES}, down, [](const bfloat16 *from, bfloat16 *to) {
-    aie::store_unaligned_v(to, aie::load_unaligned_v<LANES>(from));
-  });
+  mm::for_each(from, to, {whole / LANES, LANES, LANES}, down,
+               [](const bfloat16 *from, bfloat16 *to) {
+                 aie::store_unaligned_v(to, aie::load_unaligned_v<LANES>(from));
+               });
 }
 
 // Independent sums, which hide the multiplier's latency and share each weight.
@@ -40,9 +41,11 @@ constexpr unsigned CHAINS = 4;
 // `weights` is the bias and then the taps, which lie at `offsets` on the canvas.
 template <unsigned Stride>
 MM_INLINE void filter(const bfloat16 *__restrict canvas, const int32_t *__restrict offsets,
-                      const bfloat16 *__restrict weights, unsigned taps, bfloat16 *__restrict flat, unsigned size) {
+                      const bfloat16 *__restrict weights, unsigned taps, bfloat16 *__restrict flat,
+                      unsigned size) {
   const mm::Accum bias(aie::broadcast<bfloat16, LANES>(weights[0]));
-  MM_ROLLED for (const bfloat16 *end = flat + size; flat != end; flat += CHAINS * LANES, canvas += CHAINS * LANES * Stride) {
+  MM_ROLLED for (const bfloat16 *end = flat + size; flat != end;
+                 flat += CHAINS * LANES, canvas += CHAINS * LANES * Stride) {
     mm::Accum sums[CHAINS] = {bias, bias, bias, bias};
     unsigned tap = 0;
     MM_ROLLED do {
@@ -50,25 +53,32 @@ MM_INLINE void filter(const bfloat16 *__restrict canvas, const int32_t *__restri
       const bfloat16 *inputs = canvas + offsets[tap];
       MM_UNROLL for (unsigned i = 0; i < CHAINS; i++, inputs += LANES * Stride) {
         Vector values = aie::load_unaligned_v<LANES>(inputs);
-        if constexpr (Stride == 2) values = aie::filter_even(aie::concat(values, aie::load_unaligned_v<LANES>(inputs + LANES)));
+        if constexpr (Stride == 2)
+          values =
+              aie::filter_even(aie::concat(values, aie::load_unaligned_v<LANES>(inputs + LANES)));
         sums[i] = aie::mac(sums[i], values, weight);
       }
     } while (++tap != taps);
-    MM_UNROLL for (unsigned i = 0; i < CHAINS; i++) aie::store_v(flat + i * LANES, sums[i].template to_vector<bfloat16>());
+    MM_UNROLL for (unsigned i = 0; i < CHAINS; i++)
+        aie::store_v(flat + i * LANES, sums[i].template to_vector<bfloat16>());
   }
 }
 
-MM_INLINE void convolve(const Depthwise &s, const int32_t *offsets, bfloat16 *scratch, const bfloat16 *input,
-                        const bfloat16 *weights, bfloat16 *output, int y, int x) {
+MM_INLINE void convolve(const Depthwise &s, const int32_t *offsets, bfloat16 *scratch,
+                        const bfloat16 *input, const bfloat16 *weights, bfloat16 *output, int y,
+                        int x) {
   const Window &window = s.window;
   const Inside inside = window.inside(0, y, x);
   bfloat16 *canvas = scratch + s.canvas, *flat = scratch + s.flat, *result = scratch + s.results;
   copy(input, scratch, s.planes * window.size);
-  MM_ROLLED for (bfloat16 *at = canvas; at != flat; at += LANES) aie::store_v(at, aie::zeros<bfloat16, LANES>());
+  MM_ROLLED for (bfloat16 *at = canvas; at != flat; at += LANES)
+      aie::store_v(at, aie::zeros<bfloat16, LANES>());
   const bfloat16 *plane = scratch;
-  if (inside.rows) plane += (inside.row - s.missing_rows) * window.pitch + inside.column - s.missing_columns;
+  if (inside.rows)
+    plane += (inside.row - s.missing_rows) * window.pitch + inside.column - s.missing_columns;
   MM_ROLLED for (unsigned planes = s.planes; planes; planes--, plane += window.size) {
-    copy_rows(plane, window.pitch, canvas + inside.row * s.pitch + inside.column, s.pitch, inside.rows, inside.columns);
+    copy_rows(plane, window.pitch, canvas + inside.row * s.pitch + inside.column, s.pitch,
+              inside.rows, inside.columns);
     MM_ROLLED for (unsigned filters = s.filters; filters; filters--) {
       if (s.stride == 1) {
         filter<1>(canvas, offsets, weights, s.taps, flat, s.flat_size);

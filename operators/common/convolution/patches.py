@@ -104,7 +104,7 @@ class Patches:
 
     @property
     def settings(self) -> tuple[int, ...]:
-        """In the order of `Patches` in dense.h."""
+        """In the order of `Patches` in patches.h."""
         window, convolution = self.window, self.window.convolution
         sizes = (
             convolution.in_channels,
@@ -159,7 +159,7 @@ class Patches:
         (depths, rows, channels), (blocks, taps, columns) = self.step_grid, self.unit_grid
         shape = (groups, outputs, channels * self.planes, depths, rows * taps)
         if self.interleaved:
-            split = (groups, outputs, channels, blocks, PANEL, depths, rows, taps, width)
+            split: Shape = (groups, outputs, channels, blocks, PANEL, depths, rows, taps, width)
             units = padded(weight, (*shape, width)).reshape(split)
             units = units.transpose(0, 1, 5, 6, 2, 3, 7, 8, 4)
         else:

@@ -50,7 +50,7 @@ def transposed_convolution(
     for matrices, window in _taps(weight, groups, sizes, stride_, dilation_):
         products = matrices.swapaxes(1, 2) @ signal.reshape(*signal.shape[:3], -1)
         result[window] += products.reshape(*result.shape[:3], *sizes)
-    kept = result[(..., *map(slice, cropped, full - cropped))]
+    kept = result[:, :, :, *map(slice, cropped, full - cropped)]
     return _with_bias(kept.reshape(len(x), -1, *kept.shape[3:]), bias)
 
 

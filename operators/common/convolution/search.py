@@ -16,6 +16,7 @@ from iron_analyze.operators.common.convolution.geometry import (
 from iron_analyze.operators.common.convolution.patches import Patches
 from iron_analyze.operators.common.convolution.spread import Spread
 from iron_analyze.operators.common.plan import (
+    COLUMNS,
     CORES_PER_COLUMN,
     L1_BYTES,
     PANEL,
@@ -29,12 +30,12 @@ from iron_analyze.operators.common.plan import (
 )
 from iron_analyze.operators.common.streams import WORD
 
-_POSITIONS = (2, 8, 16, 32, 48, 64, 96, 128, 192, 256)
+_POSITIONS = (2, 8, 16, 32, 48, 64, 80, 96, 112, 128, 192, 256)
 _CHANNELS = (16, 32, 48, 64, 96, 128)
 _PLANES = (8, 16, 32, 64, 128, 256)
 _CHUNKS = (64, 48, 32, 24, 18, 12, 9, 6, 4, 2, 1)
 # Spreads are tried in the order of a rough estimate, until so many have given a plan.
-_SPREADS_TRIED = 24
+_SPREADS_TRIED = 40
 
 Positions = tuple[Cut, tuple[Cut, ...]]
 
@@ -72,9 +73,10 @@ def _position_cuts(convolution: Convolution, machine: Machine) -> list[Positions
         for most in _POSITIONS:
             # Whole rows are the simplest to fetch, and squarer tiles overlap less.
             narrow = max(most // 4, WORD) if y.kernel > 1 and x.out > most // 2 else most
-            for columns in cuts_within(x, most, parts[3], WORD) | cuts_within(
-                x, narrow, parts[3], WORD
-            ):
+            widths = cuts_within(x, most, parts[3], WORD) | cuts_within(x, narrow, parts[3], WORD)
+            if y.size == 1 and most >= COLUMNS:
+                widths |= cuts_within(x, most, parts[3], COLUMNS)
+            for columns in widths:
                 for rows in cuts_within(y, max(most // columns.computed, 1), parts[2]):
                     found.add((images, (slices._replace(taps=1), rows, columns)))
     return sorted(found)

@@ -27,7 +27,9 @@ struct Window {
 
   // For the padded window whose first value is input (z, y, x).
   MM_INLINE Inside inside(int z, int y, int x) const {
-    const auto clamp = [](int value, int most) { return value < 0 ? 0 : value > most ? most : value; };
+    const auto clamp = [](int value, int most) {
+      return value < 0 ? 0 : value > most ? most : value;
+    };
     const int top = clamp(-y, rows), bottom = clamp(height - y, rows);
     const int left = clamp(-x, columns), right = clamp(width - x, columns);
     if (z < 0 || z >= depth || left == right || top == bottom) return {};
@@ -36,14 +38,18 @@ struct Window {
 };
 
 // `count` is less than LANES.
-MM_INLINE aie::mask<LANES> first_lanes(unsigned count) { return aie::mask<LANES>::from_uint32((1u << count) - 1); }
+MM_INLINE aie::mask<LANES> first_lanes(unsigned count) {
+  return aie::mask<LANES>::from_uint32((1u << count) - 1);
+}
 
 // Copies an even `count` of values, and touches no others: DMA may be using the next buffer.
 MM_INLINE void copy(const bfloat16 *__restrict from, bfloat16 *__restrict to, unsigned count) {
   using Pair __attribute__((may_alias)) = uint32_t;
   unsigned done = 0;
-  MM_ROLLED for (; done + HALF <= count; done += HALF) aie::store_v(to + done, aie::load_v<HALF>(from + done));
-  MM_ROLLED for (; done < count; done += 2) *reinterpret_cast<Pair *>(to + done) = *reinterpret_cast<const Pair *>(from + done);
+  MM_ROLLED for (; done + HALF <= count; done += HALF)
+      aie::store_v(to + done, aie::load_v<HALF>(from + done));
+  MM_ROLLED for (; done < count; done += 2) * reinterpret_cast<Pair *>(to + done) =
+      *reinterpret_cast<const Pair *>(from + done);
 }
 
 }  // namespace conv

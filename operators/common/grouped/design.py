@@ -16,7 +16,7 @@ from iron_analyze.operators.common.grouped.layout import Layout
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN, LANES, STACK_BYTES
 from iron_analyze.operators.common.streams import Flow, Stream
 from iron_analyze.operators.common.weights import padded
-from iron_analyze.operators.common.wiring import _QUEUED, _connect, array_type
+from iron_analyze.operators.common.wiring import QUEUED, array_type, connect
 
 _COMMON = Path(__file__).parent.parent
 _FIRST_CORE_ROW = 2
@@ -83,8 +83,7 @@ def build_product(job: Job, kernel: Path, flags: Sequence[str] = (), tensors: in
     flows = _one_block(job), dealt_weights(layout), _results(job)
     core_ends: dict[int, list[Any]] = {}
     host_ends = [
-        _connect(flow, name, name == "y", core_ends)
-        for flow, name in zip(flows, "xwy", strict=True)
+        connect(flow, name, name == "y", core_ends) for flow, name in zip(flows, "xwy", strict=True)
     ]
     x, w, y = (array_type(flow.tile) for flow in flows)
     scratch, sums = array_type(layout.scratch), array_type(job.height * layout.width, np.float32)
@@ -146,7 +145,7 @@ def _play(
         for index, stream in enumerate(flows[position].streams):
             end, queue = ends[position][index], queues[position, index]
             for offset, loops in stream.descriptors():
-                if len(queue) == _QUEUED:
+                if len(queue) == QUEUED:
                     queue.popleft().finish()
                 queue.append(TaskGroup())
                 tap = TensorAccessPattern(
