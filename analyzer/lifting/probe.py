@@ -6,19 +6,15 @@ which the test finds by the function that makes the call and by how many like it
 
 import inspect
 import itertools
-from collections.abc import Collection, Mapping
-from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 from transformers import PreTrainedModel
 
+from iron_analyze.lifting.arguments import argument_text, cut_shape, is_passed, is_table_of_sizes
 from iron_analyze.lifting.calls import is_contiguous
 from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.observing import Site, uses_in
-from iron_analyze.lifting.settings import is_plain
-from iron_analyze.scaffolding.rendering import python_literal
 from iron_analyze.scan.recognise.group import (
     common_call,
     is_inside,
@@ -26,38 +22,36 @@ from iron_analyze.scan.recognise.group import (
     known_number,
     source,
 )
-from iron_analyze.scan.trace.graph import Call, Mark, Node, Origin, Use, whole
-from iron_analyze.scan.trace.indexing import flat_index
-from iron_analyze.scan.trace.values import as_array, evaluate, sample
+from iron_analyze.scan.trace.graph import Call, Node, Origin, Use, whole
 
-#: Odd, and unlike any size that a layer has.
-TOKENS = 11
 #: The generated test gives larger tensors no memory, unless the operation reads them.
 LARGE = 1 << 20
 _SHORTEST_CUT = 16
 _LONGEST_UNCUT = 2048
-_LARGEST_TABLE = 256
 
 
 class Probe:
-    def __init__(self, site: Site, lengths: set[int]) -> None:
-        """Axes of the layer's arguments that have one of `lengths` are cut to `TOKENS`."""
+    def __init__(self, site: Site, lengths: set[int] | None) -> None:
+        """Axes of the layer's arguments that have one of `lengths` are cut to `TOKENS`.
+
+        With None, the layer is run on the whole prompt.
+        """
         self.site = site
         self.call = _enclosing_call(site)
-        self.lengths = {n for n in lengths if n > _SHORTEST_CUT} | _long_attention(site, self.call)
         self.invocation = site.observation.invocations[self.call]
         names = inspect.signature(type(self.layer).forward).parameters
         given = dict(zip(list(names)[1:], self.invocation.args, strict=False))
         self._given = given | self.invocation.kwargs
-        if any(_is_table_of_sizes(name, item) for name, item in self._given.items()):
-            self.lengths = set()
+        self.lengths: set[int] = set()
+        if lengths and not any(itertools.starmap(is_table_of_sizes, self._given.items())):
+            self.lengths = {n for n in lengths if n > _SHORTEST_CUT}
+            self.lengths |= _long_attention(site, self.call)
         #: The text of each argument of the layer.
         self.arguments = {
-            name: self._argument(name, item)
+            name: argument_text(name, item, self.lengths)
             for name, item in self._given.items()
-            if name in names and (_is_wanted(name, item) or names[name].default is inspect._empty)
+            if name in names and (is_passed(name, item) or names[name].default is inspect._empty)
         }
-        self.pass_masks(only=[name for name, text in self.arguments.items() if text == "None"])
         #: Weights that the test makes even if they are large, with their shapes there.
         self.shapes: dict[str, tuple[int, ...]] = {}
         #: By label, the ATen calls whose tensors the test keeps.
@@ -117,6 +111,12 @@ class Probe:
         """Whether the model passes just these arguments, and by position."""
         return list(self.arguments) == list(self._given)[: len(self.invocation.args)]
 
+    def is_plain(self) -> bool:
+        """Whether the layer is shallow and takes one tensor, so that nothing hinders a run."""
+        leaves = not any(next(child.children(), None) for child in self.layer.children())
+        given = [use for name in self.arguments for use in uses_in(self._given.get(name))]
+        return leaves and len(given) == 1 and given[0].value.dtype.is_floating_point
+
     def round_constants(self, node: Node) -> None:
         """Has the test round a number that the layer makes in its own precision, as bf16 would."""
         for use in node.inputs:
@@ -124,18 +124,16 @@ class Probe:
             if made_here and use.value.dtype == torch.bfloat16 and known_number(use) is not None:
                 self.rounded.append(self._tap(node))
 
-    def pass_masks(self, only: Collection[str] | None = None) -> None:
-        """Gives the layer random masks, where it or the operation cannot do without."""
+    def pass_masks(self) -> None:
+        """Gives the layer random masks, as the model's own may hide nothing."""
         for name, item in self._given.items():
-            if "mask" not in name or not isinstance(item, Use):
-                continue
-            if only is None or (name in only and not item.value.dtype.is_floating_point):
-                sizes = ", ".join(map(str, self._cut(item, square=True)))
-                self.arguments[name] = f"torch.rand({sizes}) > 0.3"
+            if "mask" in name and isinstance(item, Use) and not item.value.dtype.is_floating_point:
+                self.arguments[name] = f"torch.rand({cut_shape(name, item, self.lengths)}) > 0.3"
 
     def mask_parameter(self) -> str | None:
+        """The mask that must be made anew for fewer tokens."""
         masks = (name for name, item in self._given.items() if "mask" in name and uses_in(item))
-        return next(masks, None)
+        return next(masks, None) if self.lengths else None
 
     def keep_weights_of(self, use: Use) -> None:
         pending = [use.value] if use.origin == Origin.WEIGHT else []
@@ -157,40 +155,6 @@ class Probe:
         stack = self.site.stack(node)
         return stack[-1].code.co_qualname if stack else ""
 
-    def _argument(self, name: str, item: Any) -> str:
-        if not _is_wanted(name, item):
-            return "None"
-        if isinstance(item, Use):
-            return self._tensor(name, item)
-        if isinstance(item, Mapping):
-            pairs = [f"{python_literal(k)}: {self._argument('', v)}" for k, v in item.items()]
-            return f"{{{', '.join(pairs)}}}"
-        if is_plain(item):
-            return python_literal(item)
-        return f"({''.join(f'{self._argument(name, inner)}, ' for inner in item)[:-2]},)"
-
-    def _cut(self, use: Use, square: bool) -> list[int]:
-        """The last axis of numbers is a width, unless the tensor is `square` in the tokens."""
-        dtype, shape = use.value.dtype, list(use.shape)
-        square = square and len(shape) > 2 and shape[-1] == shape[-2]
-        axes = range(len(shape) - ((dtype.is_floating_point or dtype.is_complex) and not square))
-        for axis in [a for a in axes if shape[a] in self.lengths][: 1 + square]:
-            shape[axis] = TOKENS
-        return shape
-
-    def _tensor(self, name: str, use: Use) -> str:
-        dtype, shape = use.value.dtype, self._cut(use, square="bias" in name)
-        if use.value.marks & Mark.ANGLES and (angles := _random_angles(use, shape)):
-            return angles
-        sizes = ", ".join(map(str, shape)) or "()"
-        if dtype.is_floating_point or dtype.is_complex:
-            return f"torch.randn({sizes}{', dtype=torch.cfloat' * dtype.is_complex})"
-        if name.endswith(("input", "input_ids", "position_ids")) and shape[-1:] == [TOKENS]:
-            return f"torch.arange({TOKENS}).repeat({', '.join(map(str, [*shape[:-1], 1]))})"
-        if _is_table_of_sizes(name, use):
-            return f"torch.tensor({as_array(evaluate(use)).tolist()})"
-        return f"torch.zeros({sizes}, dtype={dtype})"
-
 
 def _enclosing_call(site: Site) -> Call:
     call: Call | None = site.call
@@ -208,34 +172,3 @@ def _long_attention(site: Site, call: Call) -> set[int]:
         return set()
     inner = [g for g in site.groups if g.kind == "attention" and is_inside(g.nodes[0], call)]
     return {keys for group in inner if (keys := group.attributes["keys"]) > _LONGEST_UNCUT}
-
-
-def _is_wanted(name: str, item: Any) -> bool:
-    """A run with no cache and no mask makes the same calls on the operands."""
-    if "mask" in name or "cache" in name or item is None:
-        return False
-    if isinstance(item, Mapping):
-        return True
-    return is_plain(item) or bool(uses_in(item))
-
-
-def _random_angles(table: Use, shape: list[int]) -> str | None:
-    """A table that, like `table`, gives each angle to both members of a pair."""
-    size, width = table.layout.size, table.shape[-1]
-    if table.value.dtype.is_complex:
-        return None
-    # Several rows, as one may repeat by chance.
-    row = sample(table, flat_index(table.shape, np.arange(max(size - 3 * width, 0), size)))
-    for run in (n for n in range(width // 2, 0, -1) if width % (2 * n) == 0):
-        if np.array_equal(*row.reshape(-1, 2, run).swapaxes(0, 1)):
-            sizes = ", ".join(map(str, [*shape[:-1], width // run // 2, run]))
-            return f"torch.randn({sizes}).tile(2).flatten(-2)"
-    return None
-
-
-def _is_table_of_sizes(name: str, item: Any) -> bool:
-    """Sizes that arrive as a tensor, such as an image's grid of patches."""
-    if not isinstance(item, Use) or item.value.dtype not in (torch.int32, torch.int64):
-        return False
-    is_small = item.origin == Origin.KNOWN and item.layout.size <= _LARGEST_TABLE
-    return is_small and not name.endswith(("ids", "input"))

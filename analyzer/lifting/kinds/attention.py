@@ -5,11 +5,12 @@ import math
 
 from torch import nn
 
+from iron_analyze.lifting.arguments import TOKENS
 from iron_analyze.lifting.draft import Draft, call_text, from_template, samples
 from iron_analyze.lifting.functions import UnliftableError
 from iron_analyze.lifting.lifter import Lifter
 from iron_analyze.lifting.observing import Site
-from iron_analyze.lifting.probe import TOKENS, Probe
+from iron_analyze.lifting.probe import Probe
 from iron_analyze.lifting.settings import is_plain
 from iron_analyze.scaffolding.rendering import render
 from iron_analyze.scan.recognise.group import known_number, stored_weight

@@ -6,13 +6,14 @@ from typing import Any
 
 from torch import nn
 
+from iron_analyze.lifting.arguments import TOKENS
 from iron_analyze.lifting.draft import Draft, call_text, from_template
 from iron_analyze.lifting.functions import UnliftableError, function_of
 from iron_analyze.lifting.gating import expert_activation
 from iron_analyze.lifting.kinds import router
 from iron_analyze.lifting.lifter import Lifter
 from iron_analyze.lifting.observing import Site
-from iron_analyze.lifting.probe import TOKENS, Probe
+from iron_analyze.lifting.probe import Probe
 from iron_analyze.scaffolding.rendering import render
 from iron_analyze.scaffolding.rowwise.torch_source import torch_statements
 from iron_analyze.scan.recognise.group import is_inside
