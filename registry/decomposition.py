@@ -101,8 +101,10 @@ def _rowwise(
 ) -> Operation:
     sizes = {"rows": rows, "width": width, "size": rows * width}
     attributes = {"formula": formula, "operands": operands, "prepared": ["w"], **sizes}
-    work = {"flops": rows * width, "bytes": 2 * _BF16 * rows * width}
-    return replace(whole, kind="pointwise", attributes=attributes, **work)
+    size = rows * width
+    return replace(
+        whole, kind="pointwise", attributes=attributes, flops=size, bytes=2 * _BF16 * size
+    )
 
 
 _RULES: tuple[Callable[[Operation, Mapping[str, Any]], Decomposition | None], ...] = (

@@ -60,7 +60,7 @@ class Estimate:
 def estimate(scan: Scan, findings: Sequence[Finding], device: str) -> Estimate | None:
     """None if no sizes are known, as after a source scan."""
     timed = [(finding, finding.time) for finding in findings if finding.time is not None]
-    phases = {
+    phases: dict[str, Time] = {
         phase: total((time, finding.count) for finding, time in timed if finding.phase == phase)
         for phase in dict.fromkeys(finding.phase for finding, _ in timed)
     }

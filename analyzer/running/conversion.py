@@ -82,11 +82,9 @@ class Conversion:
         try:
             with quiet(), self._recorder, boundaries(self.model, self._recorder):
                 output = forward(**given)
-            held: list[Any] = []
-            _replace_tensors((given, output), lambda tensor, _: held.append(tensor) or tensor)
             with self._npu():
                 execution = Execution(nodes, self._catalogue, self.tally)
-                execution.run([t.use.value for t in held if isinstance(t, TracedTensor)])
+                execution.run(_traced_values((given, output)))
 
             def real(tensor: torch.Tensor, in_cache: bool) -> torch.Tensor:
                 return execution.get(tensor.use) if isinstance(tensor, TracedTensor) else tensor
@@ -108,6 +106,18 @@ def _traced(name: str, tensor: torch.Tensor, in_cache: bool) -> torch.Tensor:
     return TracedTensor.holding(value)
 
 
+def _traced_values(item: Any) -> list[Value]:
+    values = []
+
+    def note(tensor: torch.Tensor, in_cache: bool) -> torch.Tensor:
+        if isinstance(tensor, TracedTensor):
+            values.append(tensor.use.value)
+        return tensor
+
+    _replace_tensors(item, note)
+    return values
+
+
 def _replace_tensors(item: Any, change: Callable[..., Any], in_cache: bool = False) -> Any:
     """Caches are changed in place, as the caller holds on to them; the rest is copied."""
     if isinstance(item, torch.Tensor):
@@ -126,8 +136,8 @@ def _replace_tensors(item: Any, change: Callable[..., Any], in_cache: bool = Fal
 
 
 def _share_weights(original: PreTrainedModel, twin: PreTrainedModel) -> None:
-    stored = dict(original.named_parameters(remove_duplicate=False))
-    stored |= dict(original.named_buffers(remove_duplicate=False))
+    stored = dict(original.named_buffers(remove_duplicate=False))
+    stored.update(original.named_parameters(remove_duplicate=False))
     for name, tensor in [*twin.named_parameters(), *twin.named_buffers()]:
         if isinstance(tensor, TracedTensor) and tensor.use.layout == tensor.use.value.layout:
             real = stored[name].detach()

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -64,7 +65,7 @@ class OnCpu(Replay):
         sources = (sys.modules[type(call.module).__module__] for call in node.call.lineage())
         marked = (item for source in sources for item in vars(source).values())
         function = next(f for f in marked if getattr(f, "kernel_layer_name", None) == node.name)
-        given = {
+        given: dict[str, Any] = {
             name: name in _STATE_FLAGS or map_nested(lambda use: self.get(use).clone(), item, Use)
             for name, item in node.kwargs.items()
         }
@@ -146,9 +147,9 @@ class Execution(OnCpu):
         """By step, the values that nothing reads after it."""
         last: dict[Value, float] = dict.fromkeys(results, math.inf)
         for node in reversed(self._nodes):
-            until = self._steps.get(node)
+            until: float | None = self._steps.get(node)
             if until is None or node.name in _MOVES:
-                until = max([until or 0, *(last.get(value, 0) for value in node.outputs)])
+                until = float(max([until or 0, *(last.get(value, 0) for value in node.outputs)]))
             for use in node.inputs:
                 last[use.value] = max(last.get(use.value, 0), until)
         expiring: dict[float, list[Value]] = {}

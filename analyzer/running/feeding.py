@@ -74,7 +74,7 @@ def random_feed(model: PreTrainedModel, seed: int) -> Feed:
         tokens = torch.randint(highest // 4, highest, (1, PROMPT_TOKENS), generator=generator)
         start = {"decoder_input_ids": tokens[:, :1]} if config.is_encoder_decoder else {}
         return Feed({"input_ids": tokens, "attention_mask": torch.ones_like(tokens), **start})
-    side = getattr(config, "image_size", 224)
+    side: Any = getattr(config, "image_size", 224)
     shapes: dict[str, Callable[[], tuple[int, ...]]] = {
         "pixel_values": lambda: (config.num_channels, *([side] * 2 if type(side) is int else side)),
         "input_features": lambda: (config.num_mel_bins, 2 * config.max_source_positions),

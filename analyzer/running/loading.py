@@ -63,7 +63,8 @@ def load(source: ModelSource, parameters: int) -> PreTrainedModel:
             f"the weights of {source.name} are not those of its config: they lack {absent[0]}",
             "fetch the publisher's files again",
         )
-    return model.eval()
+    model.eval()
+    return model
 
 
 def _weights_folder(source: ModelSource) -> Path:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -76,19 +77,24 @@ def with_random_weights(source: ModelSource, seed: int) -> PreTrainedModel:
             if weight.is_floating_point():
                 is_constant = bool(weight.min() == weight.max())
                 noise = 0.1 if weight.squeeze().dim() < 2 else 0.02
-                weight += is_constant * noise * torch.randn_like(weight)
+                weight.add_(is_constant * noise * torch.randn_like(weight))
                 # As in a bfloat16 checkpoint.
                 weight.copy_(weight.bfloat16())
-    return model.eval()
+    model.eval()
+    return model
 
 
 def _reductions() -> Iterator[list[Change]]:
     """Each list holds ways to make one thing small, the boldest first."""
-    yield [lambda part, n=n: _keep_layers(part, n) for n in (2, 4, 6, 8, 12, 16, 24)]  # type: ignore[misc]
+    yield [partial(_keep_layers, count=n) for n in (2, 4, 6, 8, 12, 16, 24)]
     yield [_shrink_vocabulary]
-    yield [lambda part, n=n: _set(part, _EXPERTS.fullmatch, lambda e: min(e, n)) for n in (16, 64)]  # type: ignore[misc]
-    yield [lambda part: _set(part, _INNER.fullmatch, lambda inner: min(inner, 384))]
-    yield [lambda part, n=n: _narrow(part, n) for n in (256, 512, 1024)] + [_narrow_alone]  # type: ignore[misc]
+    yield [_capping(_EXPERTS, n) for n in (16, 64)]
+    yield [_capping(_INNER, 384)]
+    yield [*(partial(_narrow, target=n) for n in (256, 512, 1024)), _capping(_WIDTH, 256)]
+
+
+def _capping(keys: re.Pattern[str], most: int) -> Change:
+    return lambda part: _set(part, keys.fullmatch, lambda size: min(size, most))
 
 
 def _keep_layers(part: Config, count: int) -> None:
@@ -114,10 +120,6 @@ def _narrow(part: Config, target: int) -> None:
     if factor := max((f for f in factors if not any(n % f for n in whole)), default=0):
         _set(part, _WIDTH.fullmatch, lambda width: width // factor)
         _set(part, _HEADS.fullmatch, lambda count: max(count // factor, 1))
-
-
-def _narrow_alone(part: Config) -> None:
-    _set(part, _WIDTH.fullmatch, lambda width: min(width, 256))
 
 
 def _set(part: Config, chosen: Callable[[str], Any], change: Callable[[int], int]) -> None:

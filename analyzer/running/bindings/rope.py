@@ -16,7 +16,7 @@ def rope(group: Group, values: Replay, launch: Launcher) -> None:
     rows, width, layout = (group.attributes[name] for name in ("rows", "width", "layout"))
     if "factors" in group.parts:
         rotated, table = torch.broadcast_tensors(*map(values.get, group.parts["factors"]))
-        parts = (rotated.real, rotated.imag, table.real, table.imag)
+        parts: tuple[torch.Tensor, ...] = (rotated.real, rotated.imag, table.real, table.imag)
     else:
         parts = _pairs_and_angles(group, values)
     first, second, cos, sin = (part.reshape(rows, -1) for part in parts)

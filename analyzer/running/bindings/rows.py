@@ -97,4 +97,5 @@ def _spread(operand: Operand, axis: int | None, values: Replay) -> torch.Tensor:
 def _prepared(tensor: torch.Tensor, preparation: Formula) -> torch.Tensor:
     if preparation.function == "/":
         return 1 / tensor
-    return torch.where(tensor != 0, *(side.number for side in preparation.arguments[1:]))
+    _, chosen, other = preparation.arguments
+    return torch.where(tensor != 0, chosen.number, other.number)

@@ -29,7 +29,7 @@ def convolution(group: Group, values: Replay, launch: Launcher) -> None:
         bias = shift if bias is None else bias * scale + shift
 
     def folded() -> torch.Tensor:
-        by_group = values.get(kernel).unflatten(0, (sizes["groups"], -1))
+        by_group: torch.Tensor = values.get(kernel).unflatten(0, (sizes["groups"], -1))
         channels = [1, -1] if group.kind == "conv_transpose" else [-1, 1]
         factors = scale.view(sizes["groups"], *channels, *[1] * sizes["rank"])
         return (by_group * factors).flatten(0, 1)

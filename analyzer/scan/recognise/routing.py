@@ -1,7 +1,7 @@
 """Tells whether a router computes what its attributes say, by running both on random scores."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -11,7 +11,11 @@ from iron_analyze.scan.replay import Replay
 from iron_analyze.scan.trace.graph import Layout, Node, Origin, Use, Value, whole
 
 _TOKENS = 64
-_SCORINGS = {None: torch.clone, "sigmoid": torch.sigmoid, "softmax": lambda x: x.softmax(-1)}
+_SCORINGS: Mapping[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    None: torch.clone,
+    "sigmoid": torch.sigmoid,
+    "softmax": lambda x: x.softmax(-1),
+}
 
 
 class _OnRandomScores(Replay):
