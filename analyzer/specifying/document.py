@@ -37,6 +37,14 @@ class Spec:
         return {finding.phase: finding for finding in found if finding is not None}
 
     @property
+    def inputs(self) -> str:
+        """What the part of the model that holds the layer was given."""
+        report = self.target.report
+        own = [tower for tower in report.towers if tower.name == self.target.operation.tower]
+        sizes = [tower.inputs for tower in own or report.towers[:1]]
+        return ", ".join([*sizes, f"batch {report.batch}"])
+
+    @property
     def times(self) -> dict[str, Time]:
         """By phase, the modelled time of one call with a kernel of its own."""
         device = self.target.report.device

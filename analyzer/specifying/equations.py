@@ -258,8 +258,8 @@ def _delta_rule(a: Attributes) -> Iterator[str]:
 def _dequantize(a: Attributes) -> Iterator[str]:
     height, width = a["block"] or (1, a["group_size"])
     place = f"n{f' // {height}' * (height > 1)}{f', k // {width}' if width else ''}"
-    code = f"the {a['format']} value of codes[n, k]"
-    code = f"({code} - zeros[{place}])" if a["zero_point"] else code
+    yield f"value = the number that codes[n, k] stands for in {a['format']}"
+    code = f"(value - zeros[{place}])" if a["zero_point"] else "value"
     yield f"result[n, k] = {code} * scales[{place}]"
 
 

@@ -47,11 +47,14 @@ def gather(target: Target) -> Facts:
     reading = Reading(site.module)
     for each in sites.values():
         reading.follow(each)
+    own_marks = list(reading.hub_names())
     reading.add_callees(skip_first=target.kind not in ("attention", "moe_router", "moe_experts"))
     excerpts, statements = reading.excerpts(), own_statements(site)
     others = (g for g in site.groups if g is not site.group and g.placement != "host")
     is_part = any(is_inside(group.nodes[0], site.call) for group in others)
-    names = [getattr(type(site.module), "kernel_layer_name", ""), *reading.hub_names()]
+    # What attention's layer calls besides, such as RoPE, is no prior art for attention.
+    marks = own_marks if target.kind == "attention" else reading.hub_names()
+    names = [getattr(type(site.module), "kernel_layer_name", ""), *marks]
     whole = target.kind in _WHOLE_LAYERS or not is_part
     read = [e.code for e in excerpts] + [_constructor(site.module)] if whole else statements
     return Facts(

@@ -53,7 +53,7 @@ def nearest_kernels(target: Target) -> list[Neighbour]:
         elif kernel.kind == operation.kind or kernel in operation.kernels:
             ranked.append(_trial(target, kernel))
         elif kernel.kind in related:
-            relation = "It is of a related kind."
+            relation = f"It is of a related kind, `{kernel.kind}`."
             ranked.append(((3, related.index(kernel.kind), len(kernel.made_of)), kernel, relation))
     found: dict[str, Neighbour] = {}
     for _, kernel, relation in sorted(ranked, key=lambda entry: entry[0]):

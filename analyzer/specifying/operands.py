@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from iron_analyze.lifting.observing import Site
 from iron_analyze.registry import Operation
 from iron_analyze.scan.recognise.group import describe, distinct, source, stored_weight
-from iron_analyze.scan.trace.graph import Origin, Use
+from iron_analyze.scan.storage import wildcard
+from iron_analyze.scan.trace.graph import Node, Origin, Use
 from iron_analyze.specifying.facts import Operand
 
 _INPUTS = {
@@ -35,6 +36,8 @@ def operands_of(site: Site, phase: str) -> list[Operand]:
         choices = [group.attributes["tokens"], group.attributes["top_k"]]
         found[1:] = [Operand("indices", "input", choices, found[1].dtype)]
         found.append(Operand("weights", "input", choices, found[0].dtype))
+    if group.parts.get("batch_norm"):
+        found[2:] = [_folded_bias(site, group.parts["batch_norm"], found[1].dtype)]
     found += _other_weights(site, {operand.parameter for operand in found})
     for name, use in zip(_result_names(site), group.outputs, strict=False):
         role = "state" if name == "next state" else "output"
@@ -92,6 +95,12 @@ def _operand(site: Site, name: str, use: Use, phase: str) -> Operand:
         # The step of a recurrence is given its weights spread over the state.
         shape = [size if stride else 1 for size, stride in zip(*use.layout[:2], strict=True)]
     return Operand(name, role, shape, describe(use).dtype, parameter)
+
+
+def _folded_bias(site: Site, norm: Node, dtype: str) -> Operand:
+    """A batch norm after a convolution is folded into its weight and its bias."""
+    source_module = wildcard(norm.call.path) if norm.call else ""
+    return Operand("bias", "weight", [site.group.attributes["out_channels"]], dtype, source_module)
 
 
 def _other_weights(site: Site, listed: set[str]) -> Iterator[Operand]:

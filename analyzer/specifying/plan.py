@@ -7,10 +7,11 @@ from iron_analyze.emulator.devices import DEFAULT_NPU
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.scaffolding.rowwise import tiling as rowwise_tiling
 from iron_analyze.scaffolding.rowwise import tolerance
-from iron_analyze.scaffolding.rowwise.description import describe
+from iron_analyze.scaffolding.rowwise.description import describe, variants
 from iron_analyze.scaffolding.rowwise.support import closes_unaided, handles
-from iron_analyze.scaffolding.tiled import files as tiled_files
 from iron_analyze.scaffolding.tiled import tiling as tiled_tiling
+from iron_analyze.scaffolding.tiled.plan import SUMMED
+from iron_analyze.scaffolding.tiled.plans import use_of
 from iron_analyze.scaffolding.tiled.tiling import Tiling
 from iron_analyze.specifying.target import Target
 
@@ -41,24 +42,22 @@ def plan_for(target: Target, layer: str) -> Plan:
         return Plan([Step("Nothing is needed: this work belongs on the CPU.")])
     if operation.status == "unknown":
         return Plan(_steps_to_a_trace(target))
-    compiled = ("formula" in operation.attributes or target.kind == "rope") and handles([operation])
-    relative_l2 = tolerance.RELATIVE_L2 if compiled else tiled_files.RELATIVE_L2
-    words = (
-        f"A relative L2 error of at most {relative_l2:.1%} against `reference.py`, on random "
-        "operands, with a bound on each element as well."
-    )
-    if compiled and describe([operation]).is_function_of_one:
+    alike = variants([operation, *target.operations])[0]
+    compiled = ("formula" in operation.attributes or target.kind == "rope") and handles(alike)
+    steps = _steps_to_an_operator(target, layer, compiled)
+    try:
+        tilings = (rowwise_tiling if compiled else tiled_tiling).tiling_of(alike, device)
+    except IronAnalyzeError as error:
+        by_hand = Step("Write the operator's folder by hand, starting from the nearest kernel.")
+        return Plan([by_hand, *steps[-3:]], [], error.message, str(SUMMED), SUMMED.relative_l2)
+    allowed = tolerance.ON_RANDOM_OPERANDS if compiled else use_of(operation).plan.tolerance
+    words = str(allowed)
+    if compiled and describe(alike).is_function_of_one:
         words += (
             f" On every finite bf16 input, within {tolerance.ULPS} bf16 ulps of float64, "
             f"or {tolerance.ABSOLUTE:g} absolute."
         )
-    steps = _steps_to_an_operator(target, layer, compiled)
-    try:
-        tilings = (rowwise_tiling if compiled else tiled_tiling).tiling_of([operation], device)
-    except IronAnalyzeError as error:
-        by_hand = Step("Write the operator's folder by hand, starting from the nearest kernel.")
-        return Plan([by_hand, *steps[-3:]], [], error.message, words, relative_l2)
-    return Plan(steps, tilings, "", words, relative_l2)
+    return Plan(steps, tilings, "", words, allowed.relative_l2)
 
 
 def command(name: str, target: Target, *words: str) -> str:
@@ -70,7 +69,7 @@ def _steps_to_an_operator(target: Target, layer: str, compiled: bool) -> list[St
     test = ["iron-analyze", "test", _FOLDER, *(["--device", device] * (device != DEFAULT_NPU))]
     generate = "Generate the operator. Only the body of its kernel is left."
     if compiled:
-        sure = closes_unaided(target.operation)
+        sure = all(map(closes_unaided, target.operations))
         generate = "Generate the operator. Its kernel is complete"
         generate += "." if sure else ", but this formula is hard on bf16 and may need tuning."
     if target.gap is None:

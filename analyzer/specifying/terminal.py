@@ -1,5 +1,6 @@
 """Renders a spec's Markdown for a terminal, cutting nothing short."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -9,6 +10,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 
 _WIDEST = 120
+_MARGIN = 2
 
 
 class _Heading(Heading):
@@ -19,8 +21,19 @@ class _Heading(Heading):
 
 class _Code(CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        code = str(self.text).rstrip()
-        yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=(0, 0, 0, 2))
+        lines = str(self.text).rstrip().split("\n")
+        code = "\n".join(_folded(line, options.max_width - _MARGIN) for line in lines)
+        margin = (0, 0, 0, _MARGIN)
+        yield Syntax(code, self.lexer_name, theme="ansi_dark", word_wrap=True, padding=margin)
+
+
+def _folded(line: str, width: int) -> str:
+    """The rest of a long line is indented further, so that it cannot pass for a statement."""
+    indent = line[: len(line) - len(line.lstrip())]
+    rest = indent + ("# " if line.lstrip().startswith("#") else " " * 8)
+    return textwrap.fill(
+        line, max(width, 1), subsequent_indent=rest, break_long_words=False, break_on_hyphens=False
+    )
 
 
 class _Table(TableElement):

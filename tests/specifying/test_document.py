@@ -75,6 +75,21 @@ def test_each_kind_has_its_maths_tiling_and_traps(model, layer, equation, trap):
     assert not [line for line in outside_code if len(line) > 80 and line[0] != "|"]
 
 
+def test_a_folded_batch_norm_is_the_bias_of_an_image_model():
+    document = spec("resnet", "conv2d")
+    operands = {each.name: each for each in document.facts.operands["prefill"]}
+    assert operands["bias"].shape == operands["w"].shape[:1]
+    assert operands["bias"].parameter.endswith("normalization")
+    heading = document.to_markdown().partition("## ")[0]
+    assert "image" in heading and "token" not in heading
+
+
+def test_the_tolerance_is_that_of_the_generated_test():
+    assert "at most 0.39%" in spec("resnet", "max_pool").plan.tolerance
+    assert "at most 1%" in spec("resnet", "conv2d").plan.tolerance
+    assert "1/128 of its value plus 1/512" in spec("gemma2", "GELUTanh").plan.tolerance
+
+
 def test_traps_are_those_of_the_layer_and_the_device():
     def traps(layer, **options):
         return {trap.name for trap in spec("gemma2", layer, **options).traps}
@@ -100,6 +115,7 @@ def test_called_functions_and_hub_kernels():
     assert names >= {"Gemma2Attention.forward", "eager_attention_forward", "repeat_kv"}
     assert "if softcap is not None" not in source_of(attention)
     assert "if attention_mask is not None" in source_of(attention)
+    assert all("flash" in each.name for each in attention.facts.hub_kernels)
     named = spec("mamba", "selective_scan").to_dict()["hub_kernels"]
     assert {"name": "selective_scan_fn", "repositories": ["kernels-community/mamba-ssm"]} in named
 

@@ -11,7 +11,6 @@ from iron_analyze.scaffolding.tiled.plan import HOLD, TYPES, Field
 from iron_analyze.scaffolding.tiled.tiling import CORES_PER_COLUMN, STACK_BYTES, Family, buffers
 
 MARKER = "TODO: write this body."
-RELATIVE_L2 = 0.01
 
 _HEADER = "vector_math.h"
 
@@ -44,7 +43,6 @@ def operator_files(family: Family, name: str, source: str) -> dict[str, str]:
         "story": _story(family),
         "purposes": _purposes(family),
         "marker": MARKER,
-        "relative_l2": RELATIVE_L2,
         "model_cases": cases.model_cases(family),
         "run_cases": cases.run_cases(family),
     }

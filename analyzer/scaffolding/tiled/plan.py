@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from iron_analyze.scaffolding.tolerance import Tolerance
+
 ALIGNMENT = 64
 #: Making, laying out and comparing one element takes a test as long as this many multiply-adds.
 ELEMENT_WORK = 64
@@ -21,6 +23,9 @@ TYPES: Mapping[str, tuple[str, int]] = {
     "int32_t": ("np.int32", 4),
     "uint8_t": ("np.uint8", 1),
 }
+
+ROUNDED_ONCE = Tolerance(2**-8, 2**-7, 0)
+SUMMED = Tolerance(0.01, 2**-6, 2**-5)
 
 Sizes = Mapping[str, Any]
 
@@ -122,6 +127,10 @@ class Plan:
     exact: bool = False
     #: Whether the body needs more than sums and products, which the shared header provides.
     needs_functions: bool = False
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return ROUNDED_ONCE if self.exact else SUMMED
 
 
 @dataclass(frozen=True, kw_only=True)
