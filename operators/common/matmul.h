@@ -59,6 +59,12 @@ struct ScatteredPanels {
   const int32_t *offsets;
 };
 
+// The same, but each four rows are every other row of eight, from an offset of their own.
+struct StridedPanels : ScatteredPanels {
+  // For each row, of which every fourth is read.
+  const int32_t *starts;
+};
+
 namespace detail {
 
 template <unsigned Rows>
@@ -69,6 +75,16 @@ MM_INLINE auto load_rows(Panels<const bfloat16> a, unsigned row, unsigned panel)
 template <unsigned Rows>
 MM_INLINE auto load_rows(ScatteredPanels a, unsigned row, unsigned panel) {
   return aie::load_unaligned_v<Rows * PANEL>(a.data + row * PANEL + a.offsets[panel], PANEL);
+}
+
+template <unsigned Rows>
+MM_INLINE auto load_rows(StridedPanels a, unsigned row, unsigned panel) {
+  if constexpr (Rows == ROWS) {
+    const bfloat16 *at = a.data + a.starts[row] + a.offsets[panel];
+    return aie::filter_even(aie::load_unaligned_v<2 * LANES>(at, PANEL), PANEL);
+  } else {
+    return aie::concat(load_rows<ROWS>(a, row, panel), load_rows<ROWS>(a, row + ROWS, panel));
+  }
 }
 
 // Blocks x 2 accumulators stay in registers while the sum runs; both cores have room for 2 x 2.
@@ -102,7 +118,7 @@ MM_INLINE void multiply_block(Left a, unsigned row, Panels<const bfloat16> b, Pa
 }  // namespace detail
 
 // c += a * b, or c = a * b, for a of rows x depth and b of depth x columns.
-// `depth` is a positive multiple of PANEL. `a` is Panels or ScatteredPanels.
+// `depth` is a positive multiple of PANEL. `a` is any of the kinds of panels above.
 template <bool Accumulate = true, class Left = Panels<const bfloat16>>
 MM_INLINE void multiply(Left a, Panels<const bfloat16> b, Panels<float> c, unsigned rows,
                         unsigned depth, unsigned columns) {

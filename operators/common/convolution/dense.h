@@ -15,7 +15,8 @@ struct Dense : Patches {
 // A unit of a patch lies in the window at the offset of its position plus its own.
 struct Tables {
   const int32_t *units;
-  // Only if patches are gathered; `panels` are the offsets of a chunk's units in the band.
+  // Unless the window is used in place at a stride of one. `panels` are the offsets of a chunk's
+  // units in the band.
   const int32_t *masks, *positions, *panels;
   // Only if they are scattered.
   const int32_t *results;
@@ -25,7 +26,7 @@ struct Tables {
         masks(units + s.units),
         positions(masks + s.units),
         panels(positions + mm::round_up(s.height, BAND)),
-        results(s.in_place ? masks : panels + s.chunk) {}
+        results(s.in_place == 1 ? masks : panels + s.chunk) {}
 };
 
 // Adds to the sums what one chunk of the weights contributes.
@@ -36,6 +37,10 @@ MM_INLINE void multiply(const Dense &s, const Tables &tables, bfloat16 *scratch,
   const mm::Panels<float> totals{sums, height};
   if (step == 0 && chunk == 0) mm::start_sums(totals, weights, width);
   const mm::Panels<const bfloat16> right{mm::after_bias(weights, width), s.chunk * PANEL};
+  if (s.in_place == 2) {
+    const mm::StridedPanels left{{scratch, tables.units + first}, tables.positions};
+    return mm::multiply(left, right, totals, height, units * PANEL, width);
+  }
   const mm::ScatteredPanels left = s.in_place
                                        ? mm::ScatteredPanels{scratch, tables.units + first}
                                        : mm::ScatteredPanels{scratch + s.band, tables.panels};

@@ -163,6 +163,12 @@ class Window(NamedTuple):
         return self.cuts[1].axis.stride // self.row_step, self.cuts[2].axis.stride
 
     @property
+    def can_stay_in_place(self) -> bool:
+        """Whether the microkernel can find patches in it, with no gathering."""
+        down, across = self.strides
+        return across == 2 or (across == 1 and (down == 1 or self.cuts[1].computed == 1))
+
+    @property
     def extents(self) -> tuple[int, int]:
         down, across = self.strides
         return self.cuts[1].extent(down), self.cuts[2].extent(across)

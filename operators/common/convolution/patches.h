@@ -12,7 +12,9 @@ struct Patches {
   // Scratch memory starts with `planes` channels of the window. A gathered band comes after.
   unsigned in_channels, planes, plane, band;
   unsigned units, height;
-  unsigned interleaved, in_place, aligned, scattered, skew, reads_padding;
+  // The stride at which the window is multiplied where it lies, or 0 if patches are gathered.
+  unsigned in_place;
+  unsigned interleaved, aligned, scattered, skew, reads_padding;
 };
 
 // Turns 16 positions of eight planes into 16 rows of a panel. Odd planes start `skew` values late.

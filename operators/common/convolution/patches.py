@@ -24,14 +24,21 @@ class Patches:
     window: Window
     planes: int
     interleaved: bool
-    #: With a stride of one, the interleaved window can be multiplied where it lies, if the
-    #: positions between its rows are computed too. Otherwise patches are gathered, band by band.
+    #: At a stride of one or two, the interleaved window can be multiplied where it lies.
+    #: Otherwise patches are gathered, band by band.
     in_place: bool = False
+
+    @functools.cached_property
+    def _is_flat(self) -> bool:
+        """Whether every position of the window is a patch, even those between two rows."""
+        return self.in_place and self.window.strides[1] == 1
 
     @functools.cached_property
     def _pitch(self) -> int:
         """From one row of outputs to the next, among the rows of patches."""
-        return self.window.columns if self.in_place else self.window.cuts[2].computed
+        if self._is_flat:
+            return self.window.columns
+        return round_up(self.window.cuts[2].computed, ROWS if self.in_place else 1)
 
     @functools.cached_property
     def height(self) -> int:
@@ -69,10 +76,8 @@ class Patches:
     def staged(self) -> int:
         """The scratch memory of the window, and of what is read past its end and not used."""
         _, y, x = self.window.cuts
-        unused = self.height - (y.useful - 1) * self._pitch - x.useful
-        return (
-            round_up(self.planes * self._plane + unused * PANEL * self.in_place, LANES) + 2 * LANES
-        )
+        unused = self.height - (y.useful - 1) * self._pitch - x.useful if self._is_flat else 0
+        return round_up(self.planes * self._plane + unused * PANEL, LANES) + 2 * LANES
 
     @property
     def _is_aligned(self) -> bool:
@@ -114,14 +119,19 @@ class Patches:
             self.units,
             self.height,
         )
-        flags = self.interleaved, self.in_place, self._is_aligned, self.is_scattered
+        flags = (
+            self.in_place * window.strides[1],
+            self.interleaved,
+            self._is_aligned,
+            self.is_scattered,
+        )
         return *window.settings, *sizes, *flags, window.is_skewed, convolution.reads_padding
 
     def table_size(self, chunk: int) -> int:
         _, y, x = self.window.cuts
         gathering = self.units + round_up(self.height, BAND) + chunk
         results = round_up(y.results * x.results, LANES)
-        return self.units + gathering * (not self.in_place) + results * self.is_scattered
+        return self.units + gathering * (not self._is_flat) + results * self.is_scattered
 
     def tables(self, chunk: int) -> list[int]:
         """In the order of `Tables` in dense.h, for chunks of so many units."""
@@ -132,7 +142,7 @@ class Patches:
             tap = row * y.axis.dilation * window.columns + column * in_unit * x.axis.dilation
             tables.append(size * (channel * self._plane + tap))
             masks.append((2 ** min(in_unit, x.taps - column * in_unit) - 1) * 0x01010101)
-        if not self.in_place:
+        if not self._is_flat:
             positions = [0] * round_up(self.height, BAND)
             for row, column in itertools.product(range(y.useful), range(x.useful)):
                 at = row * down * window.columns + column * across

@@ -53,9 +53,8 @@ def _spreads(convolution: Convolution, machine: Machine) -> Iterator[Spread]:
         results = cuts[1].results * cuts[2].results
         for streams, sharing in _channel_grids(parts, machine):
             share = ceil_div(outputs, streams * sharing)
-            for channels in sorted(
-                {balanced(share, max(most // phases, PANEL)) for most in _CHANNELS}
-            ):
+            sizes = {balanced(share, max(most // phases, PANEL)) for most in _CHANNELS}
+            for channels in sorted(sizes):
                 # A tile must be whole words.
                 channels = round_up(channels, WORD // math.gcd(results, WORD))
                 used = ceil_div(outputs, round_up(share, channels) * sharing)
@@ -90,11 +89,9 @@ def _position_grids(convolution: Convolution, machine: Machine) -> Iterator[list
     for count in counts & set(range(1, machine.streams)):
         grids = [[count if axis == shared else 1 for axis in range(4)] for shared in range(4)]
         grids += [[1, 1, count // 2, 2]] * (count % 2 == 0)
-        yield from (
-            grid
-            for grid in grids
-            if all(map(lambda size, parts: size > 1 or parts == 1, sizes, grid))
-        )
+        for grid in grids:
+            if not any(parts > size == 1 for parts, size in zip(grid, sizes, strict=True)):
+                yield grid
 
 
 def _channel_grids(position_parts: int, machine: Machine) -> set[tuple[int, int]]:
@@ -118,10 +115,9 @@ def _rough_seconds(spread: Spread, machine: Machine) -> float:
     room = (L1_BYTES - 6 * height * spread.width) / (4 * spread.width + 6 * inputs / depth)
     chunks = max(depth / max(min(room, 256), PANEL), 1)
     chunk = machine.multiply_cycles(height, depth / chunks, spread.width) + 300
-    gathering = 13 if by_tap < by_channel else 5 * (x.stride > 1)
-    cycles = (
-        chunks * chunk + inputs / 5 + height * (gathering * depth / PANEL**2 + spread.width / 3)
-    )
+    gathering = 13 if by_tap < by_channel else 5 * (x.stride > 2)
+    moving = inputs / 5 + height * (gathering * depth / PANEL**2 + spread.width / 3)
+    cycles = chunks * chunk + moving
     joined = min(spread.channel_parts, CORES_PER_COLUMN)
     busiest = max(inputs, weights * spread.sharing, outputs * joined)
     moved = (inputs + outputs * spread.channel_parts) * spread.position_parts
@@ -161,11 +157,7 @@ def _patchings(spread: Spread) -> Iterator[Patches]:
 
     for taps in sorted({y.taps, 1}, reverse=True):
         for window in Window(convolution, (z, y._replace(taps=taps), x), x.axis.size).variants():
-            found = (
-                fitting(window, panels, True, True)
-                if window.strides[1] == 1 and (y.computed == 1 or window.strides[0] == 1)
-                else []
-            )
+            found = fitting(window, panels, True, True) if window.can_stay_in_place else []
             if not found or y.computed > 1:
                 found += fitting(window, panels, True)
             if not window.is_skewed and (not found or channels < PANEL or x.taps >= PANEL):
