@@ -22,7 +22,7 @@ from iron_analyze.operators.common.plan import (
 from iron_analyze.operators.common.quantized.tiles import Encoding
 
 #: Few, so that whatever the rows, a design that was built before will serve.
-HEIGHTS = (4, 8, 16, 32, 48, 64, 96, 128)
+HEIGHTS = (4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
 
 _WIDTHS = (16, 32, 48, 64, 96, 128)
 _DEPTHS = (32, 48, 64, 96, 128, 192)
