@@ -48,39 +48,41 @@ def regions(models: Sequence[str]) -> Iterator[Region]:
         yield f"{model}: {formula}", replace(target, operations=tuple(calls))
 
 
-def faults(target: Target, folder: Path) -> list[str]:
-    """What keeps the scaffolded operator from closing the gap."""
+def faults(target: Target, folder: Path) -> tuple[list[str], list[str]]:
+    """What keeps the scaffolded operators from closing the gap, and why any has no `TIE`."""
     if reason := next(filter(None, map(obstacle, target.operations)), None):
-        return [reason]
+        return [reason], []
     try:
-        operators = [write(folder / draft.name, draft.files) for draft in drafts_for(target)]
+        drafts = drafts_for(target)
     except IronAnalyzeError as error:
-        return [error.message]
+        return [error.message], []
+    operators = [write(folder / draft.name, draft.files) for draft in drafts]
     found = [line for each in operators for device in DEVICES for line in failures(each, device)]
     kernels = [kernel for each in operators for kernel in entries_of(each, "own")]
     served = (match(each, kernels, device) for each in target.operations for device in DEVICES)
     found += [f"{each.status}: {each.reason}" for each in served if each.status != "native"]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), [draft.untied for draft in drafts if draft.untied]
 
 
 def report(title: str, found: Iterator[Region]) -> None:
     tally: Counter[str] = Counter()
     for label, target in found:
         with tempfile.TemporaryDirectory() as folder:
-            problems = faults(target, Path(folder)) if target.operations else []
+            problems, untied = faults(target, Path(folder)) if target.operations else ([], [])
         marked = all(map(closes_unaided, target.operations))
         tally.update(
             regions=1,
             passed=not problems,
-            kernels=all(problem.startswith(TIE) for problem in problems),
+            untied=bool(untied) and not problems,
             marked=marked,
             broken=marked and bool(problems),
         )
         verdict = "FAIL" if problems else "pass" if target.operations else "none"
-        print(f"{verdict} {'*' if marked else ' '} {label}", *problems, sep="\n    ", flush=True)
+        remarks = [*problems, *(f"untied: {reason}" for reason in untied)]
+        print(f"{verdict} {'*' if marked else ' '} {label}", *remarks, sep="\n    ", flush=True)
     print(
-        f"{title}: {tally['passed']:d} of {tally['regions']} pass, and {tally['kernels']:d} pass "
-        f"all but {TIE}. check marks {tally['marked']:d} (*), of which {tally['broken']:d} fail."
+        f"{title}: {tally['passed']:d} of {tally['regions']} pass, {tally['untied']:d} of them with no "
+        f"{TIE}. check marks {tally['marked']:d} (*), of which {tally['broken']:d} fail."
     )
 
 

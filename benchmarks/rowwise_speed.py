@@ -4,10 +4,9 @@ The roofline is the time that DRAM takes to move each operand and the result onc
 against the modelled time without the launch. Each kernel of a chain is granted its own roofline
 and the cheapest launch, and the chain is held against the whole modelled time.
 
-    python -m benchmarks.rowwise_speed [--survey]
+    python -m benchmarks.rowwise_speed
 """
 
-import argparse
 import math
 import tempfile
 from pathlib import Path
@@ -15,19 +14,15 @@ from pathlib import Path
 import numpy as np
 from ml_dtypes import bfloat16
 
-from benchmarks.rowwise_operators import build, loaded, operation, survey_regions
+from benchmarks.rowwise_operators import build, loaded, operation
 from iron_analyze.emulator.launches import Launch, record_launches
 from iron_analyze.emulator.timing import RATES
 from iron_analyze.registry import Operation, load_kernels, match
 from iron_analyze.scaffolding.rowwise.cases import model_cases
-from iron_analyze.scaffolding.rowwise.description import describe, obstacle
+from iron_analyze.scaffolding.rowwise.description import describe
 
 TOKENS = 2048
 TARGET = 0.8
-#: Smaller operations take less time than their launch.
-SMALLEST_BYTES = 5_000_000
-#: Larger ones take long to emulate, and run at the same rate.
-MOST_VALUES = 1 << 24
 
 XIELU = "where(x > 0, w * x * x + w2 * x, (exp(minimum(x, w3)) - 1 - x) * w4 + w2 * x)"
 CASES = [
@@ -57,8 +52,7 @@ def measure(found: Operation) -> tuple[Launch, int, int]:
     """The launch, the bytes that its operands and result hold, and the result's size."""
     description = describe([found])
     case = model_cases(description)[0]
-    groups = min(case.groups, max(MOST_VALUES // (case.width * min(case.repeats, 64)), 1))
-    repeats = min(case.repeats, max(MOST_VALUES // (groups * case.width), 1))
+    repeats, groups = case.repeats, case.groups
     shapes = {
         "full": (repeats, groups, case.width),
         "tiled": (groups, case.width // 2 if found.kind == "rope" else case.width),
@@ -89,15 +83,9 @@ def chain_traffic(found: Operation) -> tuple[int, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--survey", action="store_true", help="every region of the causal LMs")
-    cases = CASES
-    if parser.parse_args().survey:
-        largest = [calls[0] for _, calls in survey_regions().values()]
-        cases = [each for each in largest if each.bytes >= SMALLEST_BYTES and not obstacle(each)]
     rate, shares, gains = RATES["npu2"].dram_bytes_per_s, [], []
     print(f"{'roofline':>8} {'bound':>7} {'scalar':>7} {'chain':>9} {'width':>6}  formula")
-    for found in cases:
+    for found in CASES:
         launch, useful, size = measure(found)
         modelled = launch.modelled
         seconds = modelled.seconds - modelled.launch_s

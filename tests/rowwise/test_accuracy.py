@@ -6,6 +6,7 @@ from ml_dtypes import bfloat16
 
 from benchmarks.rowwise_operators import build, loaded, operation
 from benchmarks.rowwise_random import with_numpy
+from benchmarks.rowwise_speed import XIELU
 from iron_analyze.registry.formula import parse
 
 PATTERNS = np.arange(1 << 16, dtype=np.uint16)
@@ -81,3 +82,23 @@ def test_negative_numbers_have_only_whole_powers(tmp_path):
     x, y = np.meshgrid([-2.5, -1, 0, 0.5, 3], [-2, -0.5, 0, 1.25, 3, 4])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(run(tmp_path, "x ** y", x, y), x**y, rtol=2**-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "weights"),
+    [
+        ("relu(x) + w * minimum(x, 0)", {"w": 0.25}),
+        (XIELU, {"w": 0.8, "w2": 0.5, "w3": -1e-6, "w4": 0.8}),
+    ],
+    ids=["prelu", "xielu"],
+)
+def test_activations_with_weights_hold_on_every_finite_input(tmp_path, formula, weights):
+    operands = {name: np.array(value, bfloat16) for name, value in weights.items()}
+    operands["x"] = PATTERNS[EXPONENTS != 0x7F80].view(bfloat16)
+    with loaded(
+        build(tmp_path, operation(formula, **dict.fromkeys(weights, "scalar")))
+    ) as operator:
+        actual = operator(**operands).astype(np.float64)
+    exact = with_numpy(parse(formula), operands)
+    exact = np.where(exact > 3.396e38, np.inf, exact)
+    np.testing.assert_allclose(actual, exact, rtol=2**-7, atol=1e-6)

@@ -11,4 +11,4 @@ def test_an_activation_is_scaffolded_and_passes_on_both_devices(tmp_path, name):
     ((_, target),) = activations([name])
     assert target.operations
     assert all(map(closes_unaided, target.operations))
-    assert faults(target, tmp_path) == []
+    assert faults(target, tmp_path) == ([], [])
