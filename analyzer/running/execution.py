@@ -137,7 +137,7 @@ class Execution(OnCpu):
         on_cpu = OnCpu({value: data for value, data in self.storages.items() if value not in own})
         found, wanted = (replay.get(whole(result)) for replay in (self, on_cpu))
         if group.kind == "moe_router":
-            found, wanted = found.sort().values, wanted.sort().values
+            found, wanted = (_gates(group, replay) for replay in (self, on_cpu))
         found, wanted = (t if t.is_complex() else t.float() for t in (found, wanted))
         difference = torch.where(found == wanted, 0, found - wanted).norm()
         size = torch.where(wanted.isfinite(), wanted, 0).norm().clamp(min=1e-30)
@@ -157,6 +157,17 @@ class Execution(OnCpu):
             if value.origin == Origin.ACTIVATION:
                 expiring.setdefault(step, []).append(value)
         return expiring
+
+
+def _gates(router: Group, values: Replay) -> torch.Tensor:
+    """Each token's weight for every expert, which does not depend on the order of its choices."""
+    tokens, experts = router.attributes["tokens"], router.attributes["experts"]
+    weights, chosen = (
+        values.get(whole(router.parts[name])).reshape(tokens, -1) for name in ("weights", "indices")
+    )
+    if weights.shape != chosen.shape:
+        return weights
+    return torch.zeros(tokens, experts).scatter(1, chosen.long(), weights)
 
 
 def _way(group: Group, catalogue: Catalogue) -> Launcher | str:

@@ -59,7 +59,7 @@ class Run:
 
     @property
     def agrees(self) -> bool:
-        return self.cosine >= LEAST_COSINE
+        return self.cosine >= LEAST_COSINE and self.divergence is None
 
     def to_dict(self) -> dict[str, Any]:
         """What `run --json` prints."""

@@ -107,7 +107,9 @@ def run(
             original = load(source, parameters)
             feed = feeding.real_feed(source, original.main_input_name, prompt, file)
         conversion = Conversion(original, device, hardware, as_list(operators))
-        tally = conversion.tally = Tally(on_progress=on_progress)
+        # A layer with random weights may count for too little to move the logits.
+        tally = Tally(errors=[] if random_weights else None, on_progress=on_progress)
+        conversion.tally = tally
         torch.manual_seed(seed)
         with record_launches() as launches:
             outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
@@ -130,7 +132,7 @@ def run(
                 Executed(**vars(place), calls=calls, flops=tally.flops[place])
                 for place, calls in tally.calls.items()
             ),
-            divergence=None if cosine >= LEAST_COSINE else _divergence(conversion, outcome),
+            divergence=_divergence(conversion, outcome, cosine),
         )
 
 
@@ -195,12 +197,15 @@ def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
     return outcome.found.argmax(1) == outcome.wanted.argmax(1)
 
 
-def _divergence(conversion: Conversion, outcome: tasks.Outcome) -> Divergence | None:
-    """Runs the model again, with each operation also done on the CPU from the same inputs."""
-    tally = conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
-    outcome.repeat()
-    if not tally.errors:
+def _divergence(conversion: Conversion, outcome: tasks.Outcome, cosine: float) -> Divergence | None:
+    """If need be, runs the model again with each operation also done on the CPU."""
+    is_close = cosine >= LEAST_COSINE
+    if conversion.tally.errors is None and not is_close:
+        conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
+        outcome.repeat()
+    errors = conversion.tally.errors or []
+    faults = [each for each in errors if each[2] > _FAULTY_ERROR]
+    if not faults and (is_close or not errors):
         return None
-    faults = [each for each in tally.errors if each[2] > _FAULTY_ERROR]
-    place, path, error = faults[0] if faults else max(tally.errors, key=lambda each: each[2])
+    place, path, error = faults[0] if faults else max(errors, key=lambda each: each[2])
     return Divergence(place.kind, path, place.kernel, min(error, 1e9), bool(faults))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
@@ -35,7 +36,7 @@ _WIDTH = re.compile(
 _HEADS = re.compile(r"(?!.*(dim|size))(.*_)?heads?(_.*)?")
 _INNER = re.compile(r".*(intermediate|ffn_hidden|mlp)_(size|dim).*|.*ffn_dim|n_inner|d_ff|dff")
 _EXPERTS = re.compile(r"(moe_)?(num|n)_(local_|routed_)?experts")
-_SPANS = ("sliding_window", "attention_chunk_size")
+_SPANS = re.compile(r"sliding_window|attention_chunk_size")
 
 
 def shrunken(source: ModelSource) -> ModelSource:
@@ -45,7 +46,9 @@ def shrunken(source: ModelSource) -> ModelSource:
     for part in _parts(config):
         part.pop("quantization_config", None)
         part.pop("quantization", None)
-        _set(part, _SPANS.__contains__, lambda span: min(span, 8))
+        _capping(_SPANS, 8)(part)
+        # Low enough for random scores to reach.
+        part.update({key: 2.0 for key, cap in part.items() if "softcapping" in key and cap})
     best = _scan(replace(source, config=config))
     if isinstance(best, str):
         raise IronAnalyzeError(f"{source.name} cannot be traced: {best}", "`check` says more")
@@ -66,13 +69,20 @@ def shrunken(source: ModelSource) -> ModelSource:
 
 
 def with_random_weights(source: ModelSource, seed: int) -> PreTrainedModel:
-    """transformers' own initial values leave norms and biases with nothing to get wrong."""
+    """transformers' own initial values would leave operators with little to get wrong.
+
+    Its norms and biases are constant, and its matrices are so small that attention is uniform.
+    """
     choice = choose(source)
     with torch.random.fork_rng(), torch.no_grad():
         torch.manual_seed(seed)
         model: PreTrainedModel = choice.model_class._from_config(
             choice.config, dtype=torch.float32, **PLAIN
         )
+        # Models with this setting, such as T5, already scale each matrix to suit its use.
+        for layer in () if hasattr(choice.config, "initializer_factor") else model.modules():
+            if isinstance(layer, torch.nn.Linear | Conv1D):
+                layer.weight.normal_(std=max(layer.weight.shape) ** -0.5)
         for weight in model.parameters():
             if weight.is_floating_point():
                 is_constant = bool(weight.min() == weight.max())
@@ -80,6 +90,9 @@ def with_random_weights(source: ModelSource, seed: int) -> PreTrainedModel:
                 weight.add_(is_constant * noise * torch.randn_like(weight))
                 # As in a bfloat16 checkpoint.
                 weight.copy_(weight.bfloat16())
+    if model.can_generate() and model.config.is_encoder_decoder:
+        settings = model.generation_config
+        settings.decoder_start_token_id = settings.decoder_start_token_id or 0
     model.eval()
     return model
 

@@ -39,6 +39,8 @@ class Entry:
     kinds: Mapping[str, str] = field(default_factory=dict)
     #: The ids of its missing gaps, by kind.
     missing: Mapping[str, list[str]] = field(default_factory=dict)
+    #: Whether `scaffold` closes every one of those gaps unaided.
+    closable: bool = False
     calls: int = 0
     unknown_calls: int = 0
     #: What its operations compute, leaving sizes aside.
@@ -74,6 +76,8 @@ class Entry:
                 for kind in dict.fromkeys(finding.kind for finding in work)
             },
             missing=missing,
+            closable=bool(missing)
+            and all(gap.closable for gap in report.gaps if gap.status == "missing"),
             calls=sum(finding.count for finding in work),
             unknown_calls=sum(finding.count for finding in work if finding.status == "unknown"),
             traits=sorted({trait for finding in work for trait in _traits(finding)}),
@@ -83,6 +87,11 @@ class Entry:
     @property
     def is_fully_known(self) -> bool:
         return self.scan == "trace" and not self.unknown_calls
+
+    @property
+    def is_within_reach(self) -> bool:
+        """Whether it is supported, or would be after `scaffold` with no editing."""
+        return self.verdict == "supported" or (self.closable and self.is_fully_known)
 
     def to_dict(self) -> dict[str, Any]:
         return {k: value for k, value in vars(self).items() if k not in ("traits", "layers")}
