@@ -96,7 +96,9 @@ def test_a_bad_choice_writes_nothing(tmp_path, jamba, choice, message):
 
 
 def test_an_operator_refuses_operands_that_do_not_fit(tmp_path, jamba):
-    (operator,) = iron_analyze.scaffold(jamba, tmp_path, layer="moe_router").operators
+    (operator,) = iron_analyze.scaffold(
+        jamba, tmp_path, layer="moe_router", registries="iron"
+    ).operators
     with imported(operator.folder) as test:
         x, w = map(test.to_numpy, test.operands(tokens=3, hidden_size=64, experts=16))
         with pytest.raises(ValueError, match="w has hidden_size 64, not 32"):
