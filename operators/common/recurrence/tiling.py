@@ -1,0 +1,269 @@
+"""Shares a recurrence's blocks of state among the cores, and lays out what they receive.
+
+A block is 32 lanes of state. The blocks of a group (a head, or the channels that share B and C)
+are updated by the same vectors. A job takes a column's cores through every token of some blocks.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from iron_analyze.operators.common.dealing import even_runs
+from iron_analyze.operators.common.plan import (
+    CORES_PER_COLUMN,
+    L1_BYTES,
+    LANES,
+    STACK_BYTES,
+    Machine,
+    balanced,
+    ceil_div,
+    round_up,
+)
+from iron_analyze.operators.common.streams import WORD, Loops, Stream
+
+#: The kernels keep a tile's numbers per token in the lanes of one vector, or in their scratch.
+MAX_TILE_TOKENS = 16
+
+_FIELDS = 6
+_ALIGNMENT = 64
+_SETTINGS_BYTES = 128
+_TRANSFER_S = 0.7e-6
+_STREAMS = 4
+# Rough cycles on npu2, which only rank tilings: for each piece, and for each vector that it holds.
+_PIECE_CYCLES, _COPY_CYCLES, _TRANSPOSE_CYCLES = 50, 2.2, 13
+
+
+class Field(NamedTuple):
+    """`size` numbers for each token of a tile, or for all of them together."""
+
+    name: str
+    dtype: Any
+    size: int
+    per_token: bool = True
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """What a kernel takes. It numbers the fields in this order, the shared ones first."""
+
+    #: The fields of a group, and those of each block.
+    shared: tuple[Field, ...]
+    own: tuple[Field, ...]
+    rows: int
+    #: Whether the host keeps a block as lanes by rows.
+    transposed: bool
+    scratch_bytes: int
+    #: Rough cycles for a block: at each token, and at each tile.
+    token_cycles: float
+    tile_cycles: float
+    options: tuple[int, ...] = ()
+    #: 2 if each block comes with weights of its own shape.
+    planes: int = 1
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A job has `job_groups` groups, each on `group_cores` cores of `core_blocks` blocks."""
+
+    recurrence: Recurrence
+    groups: int
+    blocks: int
+    tokens: int
+    columns: int
+    job_groups: int
+    group_cores: int
+    core_blocks: int
+    #: The pieces in which a block travels, and how many of them a core buffers each way.
+    parts: int
+    depth: int
+    tile_tokens: int
+
+    @property
+    def team(self) -> int:
+        return self.job_groups * self.group_cores
+
+    @property
+    def job_blocks(self) -> int:
+        """Of each of a job's groups."""
+        return self.group_cores * self.core_blocks
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The jobs along the groups, and along a group's blocks."""
+        return ceil_div(self.groups, self.job_groups), ceil_div(self.blocks, self.job_blocks)
+
+    @property
+    def padded(self) -> tuple[int, int]:
+        """The groups, and the blocks of each, that the jobs cover."""
+        return self.grid[0] * self.job_groups, self.grid[1] * self.job_blocks
+
+    @property
+    def steps(self) -> int:
+        return ceil_div(self.tokens, self.tile_tokens)
+
+    @property
+    def block_bytes(self) -> int:
+        return 4 * LANES * self.recurrence.rows
+
+    @property
+    def result_bytes(self) -> int:
+        """Of one core at one step."""
+        return 2 * LANES * self.core_blocks * self.tile_tokens
+
+    @property
+    def tile(self) -> np.dtype[Any]:
+        """What every core of a job receives at a step."""
+        return _tile(self.recurrence, self.tile_tokens, self.job_groups, self.job_blocks)
+
+    @property
+    def l1_bytes(self) -> int:
+        pieces = (2 * self.depth + (self.team > 1)) * self.block_bytes // self.parts
+        state = self.core_blocks * self.recurrence.planes * self.block_bytes
+        fixed = STACK_BYTES + _SETTINGS_BYTES + self.recurrence.scratch_bytes
+        return fixed + state + pieces + 2 * (self.tile.itemsize + self.result_bytes)
+
+    def settings(self, member: int) -> list[int]:
+        """The words of scan::Settings in state.h, for one core of a team."""
+        recurrence, group = self.recurrence, self.tile["groups"].base
+        block = group["blocks"].base
+        offsets = [_offset(group, field.name) for field in recurrence.shared]
+        offsets += [_offset(block, field.name) for field in recurrence.own]
+        start = member // self.group_cores * group.itemsize
+        before = member % self.group_cores * self.core_blocks * block.itemsize
+        return [
+            *(recurrence.rows, self.core_blocks, LANES // self.parts),
+            *(self.tokens, self.tile_tokens),
+            *(start, start + _offset(group, "blocks") + before, block.itemsize),
+            *offsets,
+            *[0] * (_FIELDS - len(offsets)),
+            *recurrence.options,
+        ]
+
+    def jobs(self) -> list[tuple[int, int]]:
+        """Their places in the grid, in the order that steps most evenly through the state."""
+        places = list(itertools.product(*map(range, self.grid)))
+        return places if self.recurrence.transposed else sorted(places, key=lambda at: at[::-1])
+
+    def shares(self) -> list[range]:
+        """The jobs of each column."""
+        return even_runs(math.prod(self.grid), self.columns)
+
+    def state_streams(self, share: range, with_weights: bool) -> Iterator[Stream]:
+        """Moves these jobs' blocks where they lie. Any weights precede the state in its buffer."""
+        ways = [
+            self._state_way(*job, with_weights) for job in self.jobs()[share.start : share.stop]
+        ]
+        first = 0
+        while first < len(ways):
+            (offset, loops), count = ways[first], 1
+            stride = max(ways[min(first + 1, len(ways) - 1)][0] - offset, 0)
+            while ways[first + count : first + count + 1] == [(offset + count * stride, loops)]:
+                count += 1
+            yield Stream(offset, ((count, stride), *loops), ())
+            first += count
+
+    def _state_way(self, down: int, across: int, with_weights: bool) -> tuple[int, Loops]:
+        block, line = self.block_bytes // 2, LANES * WORD
+        group = self.padded[1] * block
+        start, first = down * self.job_groups * group, across * self.job_blocks
+        groups = (self.job_groups, group)
+        if not self.recurrence.transposed:
+            rows = (self.recurrence.rows, self.padded[1] * line)
+            return start + first * line, (groups, (self.job_blocks, line), rows, (line, 1))
+        if with_weights:
+            return first * block, ((self.job_blocks, block), (2, group + start), (block, 1))
+        return start + first * block, (groups, (self.job_blocks * block, 1))
+
+
+def float_word(value: float) -> int:
+    """An option that a kernel reads as a float."""
+    return int(np.float32(value).view(np.int32))
+
+
+def _offset(record: np.dtype[Any], name: str) -> int:
+    return int((record.fields or {})[name][1])
+
+
+def _record(members: list[tuple[str, Any, tuple[int, ...]]], margin: int = 0) -> np.dtype[Any]:
+    formats = [np.dtype((dtype, shape)) for _, dtype, shape in members]
+    *offsets, end = 0, *itertools.accumulate(round_up(f.itemsize, _ALIGNMENT) for f in formats)
+    names = [name for name, _, _ in members]
+    return np.dtype(
+        {"names": names, "formats": formats, "offsets": offsets, "itemsize": end + margin}
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _tile(recurrence: Recurrence, tokens: int, groups: int, blocks: int) -> np.dtype[Any]:
+    def members(fields: tuple[Field, ...]) -> list[tuple[str, Any, tuple[int, ...]]]:
+        return [(f.name, f.dtype, (tokens if f.per_token else 1, f.size)) for f in fields]
+
+    block = _record(members(recurrence.own))
+    group = _record([*members(recurrence.shared), ("blocks", block, (blocks,))])
+    # A kernel loads a whole vector from a field that has one number for each token.
+    return _record([("groups", group, (groups,))], margin=_ALIGNMENT)
+
+
+@functools.lru_cache(maxsize=256)
+def plan(recurrence: Recurrence, groups: int, blocks: int, tokens: int, machine: Machine) -> Tiling:
+    """The tiling with the shortest estimated time."""
+    return min(
+        (
+            replace(tiling, columns=columns)
+            for tiling in _fitting(recurrence, groups, blocks, tokens)
+            for columns in range(1, min(machine.columns, math.prod(tiling.grid)) + 1)
+        ),
+        key=lambda tiling: _seconds(tiling, machine),
+    )
+
+
+def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> Iterator[Tiling]:
+    """Each with as many tokens in a tile as L1 holds."""
+    most_groups = min(groups, CORES_PER_COLUMN) if recurrence.planes == 1 else 1
+    teams = [
+        (job_groups, cores)
+        for job_groups in range(1, most_groups + 1)
+        for cores in range(1, min(blocks, CORES_PER_COLUMN // job_groups) + 1)
+    ]
+    lengths = sorted({balanced(tokens, most) for most in range(1, MAX_TILE_TOKENS + 1)})
+    parts = [n for n in (1, 2, 4, 8) if n == 1 or recurrence.rows >= 8 * n]
+    for team, pieces, depth in itertools.product(teams, parts, (1, 2)):
+        for core_blocks in range(1, ceil_div(blocks, team[1]) + 1):
+            sizes = (recurrence, groups, blocks, tokens, 1, *team, core_blocks, pieces, depth)
+            tilings = (Tiling(*sizes, length) for length in reversed(lengths))
+            if Tiling(*sizes, 1).l1_bytes > L1_BYTES:
+                break
+            yield next(tiling for tiling in tilings if tiling.l1_bytes <= L1_BYTES)
+
+
+def _seconds(tiling: Tiling, machine: Machine) -> float:
+    recurrence, jobs = tiling.recurrence, math.prod(tiling.grid)
+    rounds = ceil_div(jobs, tiling.columns)
+    pieces = tiling.parts * _PIECE_CYCLES
+    moving = recurrence.rows * (_TRANSPOSE_CYCLES if recurrence.transposed else _COPY_CYCLES)
+    block_cycles = (
+        tiling.tokens * recurrence.token_cycles
+        + tiling.steps * recurrence.tile_cycles
+        + (recurrence.planes + 1) * (moving + pieces)
+        + (tiling.team - 1) * (recurrence.rows * _COPY_CYCLES + pieces)
+    )
+    state = tiling.team * tiling.core_blocks * tiling.block_bytes
+    tiles = tiling.steps * tiling.tile.itemsize
+    activations = jobs * (tiles + tiling.steps * tiling.team * tiling.result_bytes)
+    waited = (recurrence.planes + 1) * rounds * state
+    if tiling.depth > 1:
+        waited = 2 * tiling.block_bytes // tiling.parts
+    compute_s = rounds * tiling.core_blocks * block_cycles / machine.clock_hz
+    compute_s += waited / machine.channel_bytes_per_s
+    channel_s = rounds * max(recurrence.planes * state, tiles) / machine.channel_bytes_per_s
+    states = (recurrence.planes + 1) * jobs * state
+    dram_s = (states + activations) / machine.dram_bytes_per_s
+    is_padded = tiling.padded[1] != tiling.blocks
+    copying_s = 2 * (activations + states * is_padded) / machine.dram_bytes_per_s
+    moving_s: float = (channel_s**3 + dram_s**3) ** (1 / 3)
+    return _STREAMS * tiling.columns * _TRANSFER_S + max(compute_s, moving_s) + copying_s
