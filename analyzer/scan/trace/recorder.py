@@ -20,6 +20,7 @@ from iron_analyze.scan.trace.graph import (
     map_nested,
     whole,
 )
+from iron_analyze.scan.trace.rewrites import REWRITES
 from iron_analyze.scan.trace.shapes import Spec
 from iron_analyze.scan.trace.tensor import Storage, TracedTensor
 from iron_analyze.scan.trace.values import evaluate
@@ -70,6 +71,11 @@ class Recorder(TorchDispatchMode):
         traits = _traits(function)
         if traits.name == "lift_fresh":
             return constant(args[0])
+        if rewrite := REWRITES.get(function):
+            with self:
+                rewritten = rewrite(*args, **(kwargs or {}))
+            if rewritten is not None:
+                return rewritten
         uses = map_nested(_use, args, torch.Tensor)
         named = {key: map_nested(_use, item, torch.Tensor) for key, item in (kwargs or {}).items()}
         if traits.may_need_values and shapes.needs_values(function, uses, named):
