@@ -8,12 +8,7 @@ import numpy as np
 from aie.iron import Buffer, ExternalFunction
 from aie.iron.controlflow import range_
 
-from iron_analyze.operators.common.plan import (
-    LANES,
-    Loop,
-    Plan,
-    round_up,
-)
+from iron_analyze.operators.common.plan import LANES, Loop, Plan, round_up
 from iron_analyze.operators.common.wiring import array_type, build_program, placed_worker
 
 _COMMON = Path(__file__).parent
@@ -21,7 +16,19 @@ _COMMON = Path(__file__).parent
 
 def source_files(kernel: Path) -> list[Path]:
     """The files whose change must rebuild a design."""
-    return [kernel, *sorted(_COMMON.rglob("*.h")), Path(__file__), _COMMON / "wiring.py"]
+    sources = [*kernel.parent.glob("*.cc"), *kernel.parent.glob("*.h"), *_COMMON.rglob("*.h")]
+    return [*sorted(sources), Path(__file__), _COMMON / "wiring.py"]
+
+
+def kernel_function(kernel: Path, name: str, types: list[Any], flags: Sequence[str] = ()) -> Any:
+    return ExternalFunction(
+        name,
+        f"{kernel.parent.name}_{kernel.stem}.o",
+        source_file=str(kernel),
+        arg_types=types,
+        include_dirs=[str(_COMMON)],
+        compile_flags=list(flags),
+    )
 
 
 def build_design(plan: Plan, kernel: Path) -> Any:
@@ -39,15 +46,7 @@ def build_design(plan: Plan, kernel: Path) -> Any:
     flags = ["-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"] * plan.bfp16
     flags += ["-DWHOLE_TILES"] * (not plan.sums)
     functions = [
-        ExternalFunction(
-            name,
-            f"{kernel.parent.name}.o",
-            source_file=str(kernel),
-            arg_types=[*own, *types],
-            include_dirs=[str(_COMMON)],
-            compile_flags=flags,
-        )
-        for name, types in signatures.items()
+        kernel_function(kernel, name, [*own, *types], flags) for name, types in signatures.items()
     ]
 
     def make_worker(core: int, ends: list[Any]) -> Any:

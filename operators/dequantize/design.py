@@ -11,15 +11,13 @@ from iron_analyze.operators.common.grouped.design import (
     Job,
     build_product,
     dealt_weights,
-    kernel_function,
-    placed_worker,
     settings_buffer,
     settings_type,
 )
 from iron_analyze.operators.common.grouped.layout import Layout
-from iron_analyze.operators.common.product import source_files
+from iron_analyze.operators.common.product import kernel_function, source_files
 from iron_analyze.operators.common.streams import Flow, Stream
-from iron_analyze.operators.common.wiring import array_type, build_program
+from iron_analyze.operators.common.wiring import array_type, build_program, placed_worker
 
 KERNEL = Path(__file__).with_name("kernel.cc")
 

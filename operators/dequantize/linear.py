@@ -1,6 +1,5 @@
 """A linear layer whose weights cross DRAM packed, and are unpacked in the cores."""
 
-import numpy as np
 from aie import iron
 from ml_dtypes import bfloat16
 
@@ -48,5 +47,5 @@ class QuantizedLinear:
         quantized_linear(panels, bank.on_device(0, layout, bias), result, job=job)
         blocks = as_rows(result.numpy(), height, layout.outputs)[:, :, : ceil_div(outputs, PANEL)]
         y = counted(blocks.copy()).reshape(len(picks) * height, -1)[: len(rows), :outputs]
-        y = y if y.flags.c_contiguous else counted(np.ascontiguousarray(y))
-        return y.view(bfloat16).reshape(*x.shape[:-1], outputs)
+        y = y.view(bfloat16) if y.flags.c_contiguous else counted(y.copy()).view(bfloat16)
+        return y.reshape(*x.shape[:-1], outputs)

@@ -12,14 +12,9 @@ from aie import iron
 from aie.iron import CompileTime, In, Out
 from aie.iron.controlflow import range_
 
-from iron_analyze.operators.common.grouped.design import (
-    Job,
-    build_product,
-    kernel_function,
-    placed_worker,
-)
-from iron_analyze.operators.common.product import source_files
-from iron_analyze.operators.common.wiring import array_type, build_program
+from iron_analyze.operators.common.grouped.design import Job, build_product
+from iron_analyze.operators.common.product import kernel_function, source_files
+from iron_analyze.operators.common.wiring import array_type, build_program, placed_worker
 from iron_analyze.operators.moe_experts.tiling import MATRICES, Weighing
 
 KERNEL = Path(__file__).with_name("kernel.cc")
@@ -37,12 +32,10 @@ def expert_products(
 
 
 @iron.jit(source_files=source_files(KERNEL))
-def weighted_sums(
-    tiles: In, y: Out, *, weighing: CompileTime[Weighing], flags: CompileTime[tuple[str, ...]]
-) -> Any:
+def weighted_sums(tiles: In, y: Out, *, weighing: CompileTime[Weighing]) -> Any:
     inputs, outputs = weighing.flows
     types = [array_type(inputs.tile), array_type(outputs.tile), np.int32, np.int32, np.int32]
-    function = kernel_function(KERNEL, "weigh", types, flags)
+    function = kernel_function(KERNEL.with_name("weigh.cc"), "weigh", types)
 
     def body(ends: list[Any], weigh: Any) -> None:
         for _ in range_(weighing.steps):

@@ -1,4 +1,4 @@
-// The experts' two products, and the weighted sum of each token's results.
+// The experts' two products.
 // -DACTIVATION is a formula of operator.toml, which reads as C++. -DGATED says that it has a y.
 #include "grouped/product.h"
 #include "vector_math.h"
@@ -27,21 +27,5 @@ void finish(const int32_t *__restrict settings, const float *__restrict sums, bf
   mm::for_each(sums, result, across, down, [&](const float *from, bfloat16 *to) {
     vm::store(to, activation(Real(aie::load_v<LANES>(from)), Real(aie::load_v<LANES>(from + GATED * panel))));
   });
-}
-
-// A tile is `count` float32 weights, padded to `head` values, and then as many rows of `length`.
-void weigh(const bfloat16 *__restrict tile, bfloat16 *__restrict result, int32_t count, int32_t head, int32_t length) {
-  vm::begin();
-  const float *weights = reinterpret_cast<const float *>(tile);
-  const bfloat16 *rows = tile + head;
-  constexpr unsigned AT_ONCE = 2;
-  MM_ROLLED for (unsigned at = 0; at < unsigned(length); at += AT_ONCE * LANES) {
-    Real totals[AT_ONCE] = {Real(0.0f), Real(0.0f)};
-    MM_ROLLED for (unsigned row = 0; row < unsigned(count); row++) {
-      const Real weight(aie::broadcast<float, LANES>(weights[row]));
-      MM_UNROLL for (unsigned i = 0; i < AT_ONCE; i++) totals[i] = totals[i] + weight * vm::load(rows + row * length + at + i * LANES);
-    }
-    MM_UNROLL for (unsigned i = 0; i < AT_ONCE; i++) vm::store(result + at + i * LANES, totals[i]);
-  }
 }
 }

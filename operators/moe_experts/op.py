@@ -54,10 +54,10 @@ class MoeExperts:
             _checked("down_bias", down_bias, down),
         )
         hidden, choices_per_row = x.shape[1], indices.shape[1]
-        flags = (f"-DACTIVATION={self.activation.replace(' ', '')}", f"-DGATED={self.gated:d}")
-        flags += ("-DQUANTIZED",) * up.quantized
+        formula = f"-DACTIVATION={self.activation.replace(' ', '')}", f"-DGATED={self.gated:d}"
+        flags = formula + ("-DQUANTIZED",) * up.quantized
         if self.scales_input:
-            x, choices_per_row = _scaled_inputs(x, weights, flags), 1
+            x, choices_per_row = _scaled_inputs(x, weights), 1
         total = _WeightedSum(np.ones(weights.shape) if self.scales_input else weights, hidden)
         first, second = self._layouts(up, down, up_bias, down_bias, total.weighing.width)
         for launch in launches(indices, min(first.heights, second.heights, key=len)):
@@ -70,7 +70,7 @@ class MoeExperts:
             blocks = as_rows(results, launch.height, second.outputs)
             for block, choices in zip(blocks, launch.choices, strict=True):
                 total.put(choices, block)
-        return total.compute(flags)
+        return total.compute()
 
     def _layouts(
         self, up: Bank, down: Bank, up_bias: Array | None, down_bias: Array | None, outputs: int
@@ -142,21 +142,21 @@ class _WeightedSum:
         tokens, choices = np.divmod(places, plan.rows)
         self._rows[tokens, :, choices] = used.reshape(len(places), plan.pieces, -1, PANEL)
 
-    def compute(self, flags: tuple[str, ...]) -> Array:
+    def compute(self) -> Array:
         plan = self.weighing
         result = iron.zeros(plan.flows[1].size, dtype=bfloat16)
-        weighted_sums(to_device(self._flat.view(bfloat16)), result, weighing=plan, flags=flags)
+        weighted_sums(to_device(self._flat.view(bfloat16)), result, weighing=plan)
         return from_device(result, (plan.tokens, self.width), (plan.tokens, plan.width))
 
 
-def _scaled_inputs(x: Array, weights: Array, flags: tuple[str, ...]) -> Array:
+def _scaled_inputs(x: Array, weights: Array) -> Array:
     """A row for each token and choice."""
     (tokens, hidden), top_k = x.shape, weights.shape[1]
     scaled = _WeightedSum(weights.reshape(-1, 1), hidden)
     rows = np.ascontiguousarray(padded(x, (tokens, scaled.weighing.width))).view(np.uint16)
     for choice in range(top_k):
         scaled.put(np.arange(choice, weights.size, top_k), rows.reshape(tokens, -1, PANEL))
-    return scaled.compute(flags)
+    return scaled.compute()
 
 
 def _multiply(

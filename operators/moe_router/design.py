@@ -8,20 +8,16 @@ from aie import iron
 from aie.iron import Buffer, CompileTime, In, ObjectFifo, Out
 from aie.iron.controlflow import range_
 
-from iron_analyze.operators.common.grouped.design import (
-    kernel_function,
-    placed_worker,
-    settings_buffer,
-    settings_type,
-)
+from iron_analyze.operators.common.grouped.design import settings_buffer, settings_type
 from iron_analyze.operators.common.plan import ROWS, Plan, in_columns
-from iron_analyze.operators.common.product import build_design, source_files
-from iron_analyze.operators.common.wiring import array_type, build_program
+from iron_analyze.operators.common.product import build_design, kernel_function, source_files
+from iron_analyze.operators.common.wiring import array_type, build_program, placed_worker
 
 KERNEL = Path(__file__).with_name("kernel.cc")
+SHARING = KERNEL.with_name("sharing.cc")
 
 
-@iron.jit(source_files=[*source_files(KERNEL), *sorted(KERNEL.parent.glob("*.h"))])
+@iron.jit(source_files=source_files(KERNEL))
 def moe_router(x: In, w: In, choices: Out, *, plan: CompileTime[Plan]) -> Any:
     return _sharing_experts(plan) if len(plan.weights.streams) > 1 else build_design(plan, KERNEL)
 
@@ -42,12 +38,15 @@ def _sharing_experts(plan: Plan) -> Any:
     x, w, y = (array_type(flow.tile) for flow in plan.flows)
     own = [settings_type(), array_type(plan.scratch), array_type(plan.sums, np.float32)]
 
-    def function(name: str, *types: Any) -> Any:
-        return kernel_function(KERNEL, name, [*own, *types])
+    def function(name: str, *types: Any, source: Path = KERNEL) -> Any:
+        return kernel_function(source, name, [*own, *types])
 
     scoring = [function("stage", x, np.int32), function("multiply", w, np.int32, np.int32)]
-    scoring.append(function("hand_over", part, np.int32))
-    choosing = [function("take_over", whole, *[np.int32] * 3), function("finish", y)]
+    scoring.append(function("hand_over", part, np.int32, source=SHARING))
+    choosing = [
+        function("take_over", whole, *[np.int32] * 3, source=SHARING),
+        function("finish", y),
+    ]
 
     def score(ends: list[Any], buffers: list[Any], functions: list[Any]) -> None:
         (inputs, weights, logits), (stage, multiply, hand_over) = ends, functions

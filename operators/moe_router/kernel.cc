@@ -3,35 +3,11 @@
 
 namespace {
 
+using router::copy_words, router::Settings, router::Tables;
 using ranks::all, ranks::Ints, scores::Strip, vm::LANES, vm::Real;
 
 // In place of a selection bias, this marks a column that is no expert.
 constexpr int32 PADDING = -1;
-
-struct Settings {
-  // A tile of x is height x depth. One of w is depth x width, and `columns` take several.
-  unsigned height, depth, width, columns;
-  unsigned top_k;
-  scores::Scoring scoring;
-  unsigned scores_first, renormalize;
-  unsigned groups, group_panels, group_best, top_groups;
-  float scale;
-
-  unsigned chosen_panels() const { return (top_k + mm::PANEL - 1) / mm::PANEL; }
-};
-
-// What follows the panels of x in scratch memory.
-struct Tables {
-  int32 *selection, *ranks, *merits, *places;
-  float *weights;
-
-  MM_INLINE Tables(const Settings &s, bfloat16 *scratch)
-      : selection(reinterpret_cast<int32 *>(scratch + s.height * s.depth)),
-        ranks(selection + s.columns),
-        merits(ranks + s.columns * mm::ROWS),
-        places(merits + s.groups * LANES),
-        weights(reinterpret_cast<float *>(places + s.chosen_panels() * LANES)) {}
-};
 
 // Leaves in `logits` the values from which the weights are picked.
 MM_INLINE void rank(const Settings &s, const Tables &tables, Strip logits) {
@@ -55,7 +31,7 @@ MM_INLINE void rank(const Settings &s, const Tables &tables, Strip logits) {
 
 MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
   const Strip weights{tables.weights, s.chosen_panels(), LANES};
-  const auto scoring = s.scores_first ? scores::NONE : s.scoring;
+  const auto scoring = s.scores_first ? router::NONE : s.scoring;
   // The lanes past top_k must come to weigh nothing.
   const Real unused(aie::broadcast<float, LANES>(scoring ? -vm::INFINITE : 0.0f));
   MM_ROLLED for (unsigned first = 0; first < s.top_k; first += mm::PANEL) {
@@ -70,13 +46,6 @@ MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
   }
   scores::score(weights, scoring);
   scores::rescale(weights, s.renormalize, s.scale);
-}
-
-template <class From, class To>
-MM_INLINE void copy_words(const From *from, To *to, unsigned count) {
-  const mm::Walk vectors{count / mm::COLUMNS, mm::COLUMNS, mm::COLUMNS};
-  mm::for_each(reinterpret_cast<const int32 *>(from), reinterpret_cast<int32 *>(to), mm::ONCE, vectors,
-               [](const int32 *from, int32 *to) { aie::store_v(to, aie::load_v<mm::COLUMNS>(from)); });
 }
 
 }  // namespace
@@ -100,24 +69,6 @@ void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, 
     copy_words(panels + s.depth * s.width, Tables(s, scratch).selection + chunk * s.width, s.width);
   }
   mm::multiply({scratch, s.height}, {panels, s.depth}, part, s.height, s.depth, s.width);
-}
-
-// Where cores share the experts, each sends its `share` of the logits and of the selection bias...
-void hand_over(const int32_t *__restrict settings, bfloat16 *__restrict scratch, const float *__restrict sums,
-               float *__restrict part, int32_t share) {
-  const auto s = mm::read<Settings>(settings);
-  copy_words(sums, part, s.height * share);
-  copy_words(Tables(s, scratch).selection, part + s.height * share, share);
-}
-
-// ...and the core that chooses takes those from column `first` to `end`.
-void take_over(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums,
-               const float *__restrict parts, int32_t share, int32_t first, int32_t end) {
-  const auto s = mm::read<Settings>(settings);
-  MM_ROLLED for (; first < end; first += share, parts += (s.height + 1) * share) {
-    copy_words(parts, sums + s.height * first, s.height * share);
-    copy_words(parts + s.height * share, Tables(s, scratch).selection + first, share);
-  }
 }
 
 // A row of the result is a token's weights and then its columns of w, in whole panels.

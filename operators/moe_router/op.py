@@ -11,7 +11,7 @@ from iron_analyze.operators.common.weights import Packed, bfloat16_array, checke
 from iron_analyze.operators.moe_router.design import moe_router
 from iron_analyze.operators.moe_router.tiling import Layout, Rule, plan_routing
 
-# In the order of `Scoring` in scores.h.
+# In the order of `Scoring` in tables.h.
 _SCORINGS = (None, "softmax", "sigmoid")
 _PADDING = -1
 

@@ -4,14 +4,12 @@
 // a selection bias and then compared need all their bits, or another expert is chosen.
 #pragma once
 
-#include "matmul.h"
+#include "tables.h"
 #include "vector_math.h"
 
 namespace scores {
 
 using vm::Bf16, vm::Real;
-
-enum Scoring : unsigned { NONE, SOFTMAX, SIGMOID };
 
 // A vector for each 8 experts, `stride` floats apart.
 struct Strip {
@@ -97,13 +95,13 @@ __attribute__((noinline)) inline void rescale(Strip strip, bool normalize, float
 }
 
 // Turns logits into scores, in place.
-__attribute__((noinline)) inline void score(Strip strip, Scoring scoring) {
-  if (scoring == SIGMOID) {
+__attribute__((noinline)) inline void score(Strip strip, router::Scoring scoring) {
+  if (scoring == router::SIGMOID) {
     strip.each([](float *at) {
       const Real x = load(at), small = falling_exp(-vm::abs(x));
       store(at, times(vm::where(vm::is_negative(x), small, Real(1.0f)), reciprocal(small + 1.0f)));
     });
-  } else if (scoring == SOFTMAX) {
+  } else if (scoring == router::SOFTMAX) {
     Real peak(-vm::INFINITE);
     strip.each([&](float *at) { peak = vm::maximum(peak, load(at)); });
     peak = Real(largest(peak.floats()));

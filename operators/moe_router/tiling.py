@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     def places(self) -> Array:
         """The column of each expert."""
         group, within = np.divmod(np.arange(self.experts), self.experts // self.groups)
-        return group * self.group_panels * PANEL + within
+        return np.asarray(group * self.group_panels * PANEL + within)
 
     @property
     def depth(self) -> int:
@@ -154,7 +154,7 @@ def _plan(tokens: int, height: int, layout: Layout, rule: Rule, machine: Machine
         step_loops=(Loop(steps, (depth,)),),
         chunks=chunks,
         cursors=((0,),) * len(cores),
-        # In the order of `Settings` in kernel.cc.
+        # In the order of `Settings` in tables.h.
         settings=(
             *(height, depth, layout.width, columns),
             *(rule.top_k, rule.scoring, rule.scores_first, rule.renormalize),

@@ -36,15 +36,15 @@ def experts(group: Group, values: Replay, launch: Launcher) -> None:
         weights = weights.gather(1, indices)
     halves = [operand.use for operand in group.parts["activation"].operands.values()]
     order = torch.cat([_columns(half, up.columns) for half in halves])
-    biases = [values.get(bank) for bank in _bias_banks(group)] or [None, None]
+    biases = [values.get(bank) for bank in _bias_banks(group)]
     result = launch(
         values.get(_tokens(group, up)).reshape(sizes["tokens"], -1),
         indices.int(),
         Float32(weights),
         Weight((_bank(up.right),), lambda: _matrices(up, values)[:, order]),
         Weight((_bank(down.right),), lambda: _matrices(down, values)),
-        up_bias=None if biases[0] is None else biases[0][:, order],
-        down_bias=biases[1],
+        up_bias=biases[0][:, order] if biases else None,
+        down_bias=biases[1] if biases else None,
     )
     values.put(_result(group), result)
 

@@ -85,7 +85,7 @@ def _rows(count: int, layout: Layout) -> Array:
 def _tiles(matrix: Array | Quantized, rows: Array, layout: Layout) -> Array:
     if isinstance(matrix, Quantized):
         assert layout.encoding
-        return layout.encoding.tiles(matrix, rows, layout.depth).view(np.uint16)
+        return layout.encoding.tiles(matrix, rows, layout.depth)
     taken = padded(matrix.view(np.uint16)[rows.ravel()], (rows.size, layout.inputs))
     taken[rows.ravel() < 0] = 0
     return taken.reshape(len(rows), -1, PANEL, layout.down, layout.depth).transpose(0, 3, 1, 4, 2)

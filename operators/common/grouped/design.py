@@ -1,25 +1,22 @@
 """The design that the experts and the quantised linear share."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from aie import iron
 from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import Buffer, ExternalFunction, Program, Runtime, TaskGroup, Worker
+from aie.iron import Buffer, Program, Runtime, TaskGroup
 from aie.iron.controlflow import range_
-from aie.iron.device import Tile
 
 from iron_analyze.operators.common.grouped.layout import Layout
-from iron_analyze.operators.common.plan import CORES_PER_COLUMN, LANES, STACK_BYTES
+from iron_analyze.operators.common.plan import LANES
+from iron_analyze.operators.common.product import kernel_function
 from iron_analyze.operators.common.streams import Flow, Stream
 from iron_analyze.operators.common.weights import padded
-from iron_analyze.operators.common.wiring import QUEUED, array_type, connect
-
-_COMMON = Path(__file__).parent.parent
-_FIRST_CORE_ROW = 2
+from iron_analyze.operators.common.wiring import QUEUED, array_type, connect, placed_worker
 
 
 class Job(NamedTuple):
@@ -40,23 +37,6 @@ class Job(NamedTuple):
     @property
     def results(self) -> int:
         return self.blocks * self.height * self.layout.outputs
-
-
-def kernel_function(kernel: Path, name: str, types: list[Any], flags: Sequence[str] = ()) -> Any:
-    return ExternalFunction(
-        name,
-        f"{kernel.parent.name}.o",
-        source_file=str(kernel),
-        arg_types=types,
-        include_dirs=[str(_COMMON)],
-        compile_flags=list(flags),
-    )
-
-
-def placed_worker(core: int, body: Callable[..., None], arguments: list[Any]) -> Any:
-    column, row = divmod(core, CORES_PER_COLUMN)
-    tile = Tile(column, _FIRST_CORE_ROW + row)
-    return Worker(body, arguments, tile=tile, stack_size=STACK_BYTES)
 
 
 def settings_buffer(settings: Sequence[int]) -> Any:

@@ -1,5 +1,7 @@
 """Blocks of rows on the host, in the panels in which they travel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from ml_dtypes import bfloat16
 
@@ -13,7 +15,7 @@ def as_rows(panels: Array, height: int, columns: int) -> Array:
     return panels.view(np.uint16).reshape(-1, columns // PANEL, height, PANEL).swapaxes(1, 2)
 
 
-def to_panels(x: Array, picks: list[Array] | list[slice], height: int, columns: int) -> Array:
+def to_panels(x: Array, picks: Sequence[Array | slice], height: int, columns: int) -> Array:
     """A block for each of `picks`, which name rows of x."""
     if x.shape[1] % PANEL:
         x = counted(padded(x, (len(x), round_up(x.shape[1], PANEL))))

@@ -101,7 +101,7 @@ def from_fp8(
 
 
 def from_mx(blocks: Array, scales: Array, *, format: str = "mxfp4") -> Quantized:
-    """gpt-oss, compressed-tensors, MLX and Quark all put the first code in the lowest bits."""
+    """gpt-oss, compressed-tensors and MLX all put the first code in the lowest bits."""
     if not format.startswith("mx") or format not in FORMATS:
         known = ", ".join(name for name in FORMATS if name.startswith("mx"))
         raise ValueError(f"the format must be one of {known}, not {format}")

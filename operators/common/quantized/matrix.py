@@ -69,10 +69,11 @@ class Quantized:
         """One above the other, such as an expert's gate and up projections."""
 
         def kind(part: Quantized) -> tuple[Any, ...]:
-            return part.format, part.extent[1], part.zeros is None, part.offsets is None
+            order = None if part.order is None else part.order.tolist()
+            return part.format, part.extent[1], part.zeros is None, part.offsets is None, order
 
         first = parts[0]
-        if any(kind(p) != kind(first) or not np.array_equal(p.order, first.order) for p in parts):
+        if any(kind(part) != kind(first) for part in parts):
             raise ValueError("only matrices that are quantised in the same way can be stacked")
         arrays: dict[str, Any] = {"codes": np.concatenate([part.codes for part in parts])}
         for name in ("scales", "zeros", "offsets"):

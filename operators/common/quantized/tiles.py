@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from iron_analyze.operators.common.host import Array
 from iron_analyze.operators.common.plan import LANES, PANEL, round_up
@@ -90,7 +89,7 @@ class Encoding(NamedTuple):
         if matrix.offsets is not None:
             parts += _planes(by_group(matrix.offsets))[: self.offset_planes]
         tiles = np.concatenate(parts, axis=-1)
-        return padded(tiles, (*tiles.shape[:2], 2 * self.size(depth, width))).view(bfloat16)
+        return padded(tiles, (*tiles.shape[:2], 2 * self.size(depth, width))).view(np.uint16)
 
 
 def _packed(codes: Array, bits: int) -> list[Array]:
@@ -100,7 +99,7 @@ def _packed(codes: Array, bits: int) -> list[Array]:
     if bits == 4:
         return [codes[..., ::2] | codes[..., 1::2] << 4]
     low = (codes & 3).reshape(*codes.shape[:-1], -1, 4, LANES)
-    low = np.bitwise_or.reduce(low << np.arange(0, 8, 2, np.uint8)[:, None], axis=-2)
+    low = np.bitwise_or.reduce(low << np.arange(0, 8, 2, dtype=np.uint8)[:, None], axis=-2)
     return [*_packed(codes >> 2, 4), low.reshape(*codes.shape[:-1], -1)]
 
 
