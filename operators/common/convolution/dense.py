@@ -93,6 +93,15 @@ class Dense:
         return spread.tiles * (math.prod(patches.step_grid) * step + tile)
 
     @property
+    def elements(self) -> int:
+        """All that cross DRAM."""
+        spread, patches = self.spread, self.patches
+        inputs = patches.planes * self.window.size * spread.position_parts
+        weights = self._chunks * self._weight_tile * spread.channel_parts
+        outputs = spread.channels * spread.results * spread.position_parts * spread.channel_parts
+        return spread.tiles * (math.prod(patches.step_grid) * (inputs + weights) + outputs)
+
+    @property
     def flows(self) -> Flows:
         spread = self.spread
         outputs = Flow(spread.channels * spread.results, spread.output_streams, self.output_buffers)

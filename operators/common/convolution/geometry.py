@@ -1,7 +1,9 @@
 """The sizes of a convolution, and how one of its axes is cut into tiles."""
 
+import functools
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from iron_analyze.operators.common.plan import COLUMNS, Loop, balanced, ceil_div, round_up
@@ -128,7 +130,8 @@ class Cut(NamedTuple):
         return (self.useful - 1) * stride + (self.taps - 1) * self.axis.dilation + 1
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
     """The input that a core is sent for one tile of outputs, from each of its channels.
 
     It is one slice deep. Where it lies outside the input, the core puts zeros in place of
@@ -157,7 +160,7 @@ class Window(NamedTuple):
         cut = self.cuts[1]
         return cut.axis.stride if cut.taps == 1 and not cut.axis.reads_padding else 1
 
-    @property
+    @functools.cached_property
     def strides(self) -> tuple[int, int]:
         """From one output to the next, in rows and columns of the window."""
         return self.cuts[1].axis.stride // self.row_step, self.cuts[2].axis.stride
@@ -168,28 +171,28 @@ class Window(NamedTuple):
         down, across = self.strides
         return across == 2 or (across == 1 and (down == 1 or self.cuts[1].computed == 1))
 
-    @property
+    @functools.cached_property
     def extents(self) -> tuple[int, int]:
         down, across = self.strides
         return self.cuts[1].extent(down), self.cuts[2].extent(across)
 
-    @property
+    @functools.cached_property
     def rows(self) -> int:
         cut = self.cuts[1]
         return ceil_div(cut.axis.size, self.row_step) if self.is_whole(cut) else self.extents[0]
 
-    @property
+    @functools.cached_property
     def columns(self) -> int:
         """A core reads no fewer than COLUMNS values of a channel."""
         if self.is_whole(self.cuts[2]):
             return self.pitch + self.is_skewed
         return round_up(max(self.extents[1], ceil_div(COLUMNS, self.rows)) + self.is_skewed, WORD)
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return self.rows * self.columns
 
-    @property
+    @functools.cached_property
     def input_shape(self) -> Shape:
         return *self.convolution.input_shape[:-1], self.pitch
 
@@ -230,9 +233,9 @@ class Window(NamedTuple):
         if self.pitch >= least:
             yield self
             if self.pitch % WORD and self.rows == 1 and not self.is_copied:
-                yield self._replace(is_skewed=True)
+                yield replace(self, is_skewed=True)
         if (pitch := round_up(max(self.pitch, least), WORD)) != self.pitch:
-            yield self._replace(pitch=pitch)
+            yield replace(self, pitch=pitch)
 
     def tile_loops(self) -> list[Loop]:
         """They move a cursor of (step, channel, z, y, x)."""

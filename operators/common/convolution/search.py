@@ -34,7 +34,7 @@ _POSITIONS = (2, 8, 16, 32, 48, 64, 80, 96, 112, 128, 192, 256)
 _CHANNELS = (16, 32, 48, 64, 96, 128)
 _PLANES = (8, 16, 32, 64, 128, 256)
 _CHUNKS = (64, 48, 32, 24, 18, 12, 9, 6, 4, 2, 1)
-# Spreads are tried in the order of a rough estimate, until so many have given a plan.
+# Spreads are tried in the order of a rough estimate, until so many have fitted a core.
 _SPREADS_TRIED = 40
 
 Positions = tuple[Cut, tuple[Cut, ...]]
@@ -42,8 +42,17 @@ Positions = tuple[Cut, tuple[Cut, ...]]
 
 def best_dense(convolution: Convolution, machine: Machine) -> Dense:
     spreads = sorted(_spreads(convolution, machine), key=lambda each: _rough_seconds(each, machine))
-    found = filter(None, (_best_of(spread, machine) for spread in spreads))
-    return min(itertools.islice(found, _SPREADS_TRIED), key=lambda timed: timed[0])[1]
+    best, least, tried = None, math.inf, 0
+    for spread in spreads:
+        options = [dense for patches in _patchings(spread) for dense in _chunked(spread, patches)]
+        for dense in options:
+            if (seconds := _seconds(dense, machine, least)) < least:
+                best, least = dense, seconds
+        tried += bool(options)
+        if best and tried >= _SPREADS_TRIED:
+            break
+    assert best, "operator.toml admits only convolutions that have a plan"
+    return best
 
 
 def _spreads(convolution: Convolution, machine: Machine) -> Iterator[Spread]:
@@ -100,7 +109,8 @@ def _channel_grids(position_parts: int, machine: Machine) -> set[tuple[int, int]
     grids = set()
     for cores in (most, max(most // 2, 1)):
         streams = min(cores, machine.streams - position_parts, machine.columns)
-        grids.add((streams, min(cores // streams, CORES_PER_COLUMN)))
+        for used in {streams, max(streams // 2, 1)}:
+            grids.add((used, min(cores // used, CORES_PER_COLUMN)))
     return grids
 
 
@@ -123,25 +133,20 @@ def _rough_seconds(spread: Spread, machine: Machine) -> float:
     moved = (inputs + outputs * spread.channel_parts) * spread.position_parts
     moved += weights * spread.channel_parts
     seconds = spread.tiles * machine.seconds(cycles, busiest, moved)
-    transfers = spread.position_parts * (1 + ceil_div(spread.channel_parts, joined))
-    transfers += spread.weight_streams * spread.channel_steps
+    transfers = spread.streams + spread.weight_streams * (spread.channel_steps - 1)
     return seconds + machine.overhead_s(
         transfers, copied(convolution.output_shape, spread.output_shape)
     )
 
 
-def _best_of(spread: Spread, machine: Machine) -> tuple[float, Dense] | None:
-    best: tuple[float, Dense] | None = None
-    options = (dense for patches in _patchings(spread) for dense in _chunked(spread, patches))
-    for dense in options:
-        cycles, copies = dense.cycles(machine), dense.window.copied(spread.output_shape)
-        if best and cycles / machine.clock_hz + machine.overhead_s(0, copies) > best[0]:
-            continue
-        if are_aligned(flows := dense.flows):
-            seconds = flow_seconds(flows, machine, cycles, copies)
-            if best is None or seconds < best[0]:
-                best = seconds, dense
-    return best
+def _seconds(dense: Dense, machine: Machine, to_beat: float) -> float:
+    """Infinite if DMA cannot follow it, or if a bound that needs no streams shows it too slow."""
+    cycles, copies = dense.cycles(machine), dense.window.copied(dense.output_shape)
+    overhead_s = machine.overhead_s(dense.spread.streams, copies)
+    if machine.seconds(cycles, 0, dense.elements) + overhead_s >= to_beat:
+        return math.inf
+    flows = dense.flows
+    return flow_seconds(flows, machine, cycles, copies) if are_aligned(flows) else math.inf
 
 
 def _patchings(spread: Spread) -> Iterator[Patches]:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from iron_analyze.operators.common.convolution.geometry import Convolution, Cut, Shape, strides_of
 from iron_analyze.operators.common.host import Array
-from iron_analyze.operators.common.plan import COLUMNS, PANEL, ceil_div, in_columns, round_up
+from iron_analyze.operators.common.plan import (
+    COLUMNS,
+    CORES_PER_COLUMN,
+    PANEL,
+    ceil_div,
+    in_columns,
+    round_up,
+)
 from iron_analyze.operators.common.streams import Loops, Stream
 from iron_analyze.operators.common.weights import padded
 
@@ -44,6 +51,12 @@ class Spread:
     @functools.cached_property
     def channel_parts(self) -> int:
         return self.weight_streams * self.sharing
+
+    @functools.cached_property
+    def streams(self) -> int:
+        """Of inputs, weights and outputs."""
+        joins = ceil_div(self.channel_parts, CORES_PER_COLUMN)
+        return self.position_parts * (1 + joins) + self.weight_streams
 
     @functools.cached_property
     def channel_steps(self) -> int:
