@@ -1,0 +1,1 @@
+"""What max_pool and avg_pool share."""
