@@ -1,7 +1,6 @@
 """Writes the test that holds a reference equal to its layer, and sees that the layer can be run."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -49,27 +48,33 @@ def layer_test(target: "Target", site: Site, draft: Draft, comparison: Compariso
     lengths |= {attributes[name] for name in ("queries", "keys") if name in attributes}
     probe = Probe(site, lengths)
     text = _text(target, probe, comparison(site, draft, probe))
-    if probe.is_plain() or (obstacle := _obstacle(text, draft)) is None:
+    if probe.is_plain() or (failure := _failure(text, draft)) is None:
         return text
     if probe.lengths and _elements(probe) <= _MOST_UNCUT_ELEMENTS:
+        # A length may be part of the operation, as that of a row is in its sum.
         probe = Probe(site, None)
-        text = _text(target, probe, comparison(site, draft, probe))
-        if _obstacle(text, draft) is None:
-            return text
-    raise UnliftableError(f"the two could not be run side by side ({obstacle})")
+        uncut = _text(target, probe, comparison(site, draft, probe))
+        second = _failure(uncut, draft)
+        if second is None or _is_difference(second):
+            return uncut
+    if _is_difference(failure):
+        return text
+    raise UnliftableError(f"the two could not be run side by side ({cause_of(failure)})")
 
 
-def _obstacle(text: str, draft: Draft) -> str | None:
-    """What stops the test before it has compared."""
+def _failure(text: str, draft: Draft) -> Exception | None:
     scope = {"__name__": "test", "reference": draft.load()}
-    with quiet(), warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+    with quiet(), torch.random.fork_rng(devices=[]):
         try:
             exec("\n".join([*imports(), text]), scope)
             scope["test_reference_matches_transformers"]()  # type: ignore[operator]
         except Exception as error:
-            has_compared = isinstance(error, AssertionError) and "are not close" in str(error)
-            return None if has_compared else cause_of(error)
+            return error
     return None
+
+
+def _is_difference(failure: Exception) -> bool:
+    return isinstance(failure, AssertionError) and "are not close" in str(failure)
 
 
 def _elements(probe: Probe) -> int:

@@ -112,10 +112,8 @@ class Probe:
         return list(self.arguments) == list(self._given)[: len(self.invocation.args)]
 
     def is_plain(self) -> bool:
-        """Whether the layer is shallow and takes one tensor, so that nothing hinders a run."""
-        leaves = not any(next(child.children(), None) for child in self.layer.children())
-        given = [use for name in self.arguments for use in uses_in(self._given.get(name))]
-        return leaves and len(given) == 1 and given[0].value.dtype.is_floating_point
+        """Whether the layer is the operation and no more, so that nothing hinders a run."""
+        return not self.taps and len(self.arguments) == 1 and not any(self.layer.children())
 
     def round_constants(self, node: Node) -> None:
         """Has the test round a number that the layer makes in its own precision, as bf16 would."""

@@ -5,6 +5,7 @@ import random
 import pytest
 import torch
 
+import iron_analyze
 from iron_analyze import IronAnalyzeError
 from tests.lifting.running import TOY_CONFIG, lifted, reference_of, run_test, toy_code
 
@@ -81,6 +82,28 @@ def test_a_division_by_a_weight_takes_its_inverse(saved):
     x, w = torch.ones(1, 2), torch.full((2,), 4.0)
     torch.testing.assert_close(reference_of(result.reference)(x, w), torch.tanh(x) * 4)
     run_test(result)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return F.prelu(x, self.weight[:1])",
+        "gate = self.other(x)[..., :2] + self.weight[:2]\n"
+        "return gate.sigmoid().unsqueeze(-1) * x.unflatten(-1, (2, 32))",
+        "scores = x.sum(-1)[:, None] * x.mean(-1)[..., None]\n"
+        "return (scores.cumsum(1) - scores.cumsum(2).logsumexp(-1, keepdim=True)).exp()",
+    ],
+    ids=["a scalar with axes", "a column that repeats", "a sum over the tokens"],
+)
+def test_operands_in_awkward_shapes_are_still_compared(saved, body):
+    model = saved(TOY_CONFIG, toy=toy_code(Layer=body))
+    gaps = iron_analyze.check(model, registries="iron", trust_remote_code=True, seq_len=32).gaps
+    by_formula = [gap.id for gap in gaps if gap.kind in ("pointwise", "rowwise")]
+    assert by_formula
+    for name in by_formula:
+        result = lifted(model, name, trust_remote_code=True, seq_len=32)
+        assert not result.untested
+        run_test(result)
 
 
 def test_a_call_with_no_writer_of_its_own(saved):

@@ -56,17 +56,30 @@ def comparison(site: Site, draft: Draft, probe: Probe) -> str:
     roles, root = site.group.attributes["operands"], site.own[-1]
     operands = dict(zip(roles, site.group.inputs, strict=True))
     arrange = _Arrangement(site, operands)
-    lines = [
-        f"{name} = {arrange.text(_operand(site, index, probe), roles[name], use)}"
-        for index, (name, use) in enumerate(operands.items())
-    ]
+    texts = {name: _operand(site, index, probe) for index, name in enumerate(operands)}
+    result, shape = probe.result(root), site.group.outputs[0].shape
+    if arrange.needed and arrange.axis == -1 and shape[-1:] == (arrange.width,):
+        columns = {name: use for name, use in operands.items() if roles[name] == "column"}
+        _expand_columns(texts, columns, result, shape)
+    lines = [f"{n} = {arrange.text(texts[n], roles[n], use)}" for n, use in operands.items()]
     for node in site.own:
         probe.round_constants(node)
     if root.name in BATCH_NORMS:
         mean, variance = (probe.operand(use) for use in root.inputs[3:5])
         lines += [f"w = w / ({variance} + {root.argument('eps')}).sqrt()", f"w2 = w2 - {mean} * w"]
-    expected = arrange.text(probe.result(root), "full", site.group.outputs[0])
+    expected = arrange.text(result, "full", site.group.outputs[0])
     return "\n".join([*lines, f"actual = reference({', '.join(roles)})", f"expected = {expected}"])
+
+
+def _expand_columns(
+    texts: dict[str, str], columns: dict[str, Use], result: str, shape: tuple[int, ...]
+) -> None:
+    """A value for each row may be repeated, as one for each head is over the tokens."""
+    rows = {f"{result}[..., :1]": (*shape[:-1], 1), f"{result}[..., 0]": shape[:-1]}
+    for name, use in columns.items():
+        like = next((text for text, sizes in rows.items() if _spreads(use.shape, sizes)), None)
+        if like and use.layout.size < math.prod(shape[:-1]):
+            texts[name] += f".expand_as({like})"
 
 
 def _name(site: Site, use: Use) -> str | None:
@@ -130,7 +143,9 @@ class _Arrangement:
         self.groups = f"{distinct(tiled[0]) // self.width}, " if tiled else ""
 
     def text(self, tensor: str, role: str, use: Use) -> str:
-        if not self.needed or role == "scalar":
+        if role == "scalar":
+            return tensor + ".reshape(())" * (len(use.shape) > 1 and use.layout.size == 1)
+        if not self.needed:
             return tensor
         for turn in self.turns.get(use, ()):
             tensor += f".permute({turn})" * (len(turn) == len(use.shape))
