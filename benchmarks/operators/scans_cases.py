@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from benchmarks.operators.measuring import Case, Work
 from iron_analyze.operators.common.recurrence import samples
 from iron_analyze.operators.gated_delta_rule.op import GatedDeltaRule
@@ -25,9 +27,16 @@ def work(name: str, batch: int, tokens: int, *sizes: int) -> Work:
     operator, reference, sample, products = OPERATORS[name]
     operands = sample(batch, tokens, *sizes)
     y, state = reference(**operands)
+    # Mamba-2's results differ a hundredfold between heads and tokens: each row is judged by its own.
+    size = np.sqrt(np.mean(y**2, -1, keepdims=True)) if name == "ssd_scan" else 1
+
+    def run() -> tuple[Any, Any]:
+        results, new_state = operator()(**operands)
+        return results / size, new_state
+
     return Work(
-        lambda: operator()(**operands),
-        (y, state),
+        run,
+        (y / size, state),
         bytes=sum(each.nbytes for each in operands.values()) + 2 * y.size + state.nbytes,
         macs=products * tokens * state.size,
         unit="lanes",

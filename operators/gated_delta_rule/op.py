@@ -10,7 +10,7 @@ from iron_analyze.operators.common.recurrence.launching import by_group, in_bloc
 from iron_analyze.operators.common.recurrence.tiling import Field, Recurrence, float_word
 from iron_analyze.operators.gated_delta_rule.design import gated_delta_rule
 
-_SCRATCH_BYTES = 2624
+_SCRATCH_BYTES = 3264
 
 
 class GatedDeltaRule:
@@ -68,7 +68,7 @@ class GatedDeltaRule:
             rows=rows,
             transposed=False,
             scratch_bytes=_SCRATCH_BYTES,
-            token_cycles=(18 if per_channel else 5.5) * rows + 250,
-            tile_cycles=3 * rows + 400,
+            token_cycles=(130, (16 if per_channel else 5.5) * rows + 160),
+            tile_cycles=(500, 3.3 * rows),
             options=(self.l2_norm + 2 * per_channel, float_word(key_dim**-0.5)),
         )

@@ -1,41 +1,65 @@
 // For each token: d = softplus(dt + bias); S = exp(d * A) * S + outer(B, d * x);
-// y = (C @ S + D * x) * silu(z). Lanes are channels, and each block follows its own A.
+// y = (C @ S + D * x) * silu(z). Lanes are channels. The blocks of A precede those of S.
 #define SCAN_TRANSPOSED true
 #include "recurrence/state.h"
 
 namespace {
 
 using namespace scan;
-using vm::detail::multiply, vm::detail::multiply_add, vm::detail::Parts, vm::detail::split;
 
 enum Field { B, C, X, DT, CHANNELS, Z };
 enum Option { GATED };
 
 // In the scratch, for each token of a tile.
-struct alignas(64) Token {
-  // The step times log2(e), in two parts.
-  bfloat16 high[LANES], low[LANES];
-  bfloat16 value[LANES];
+struct Token {
+  // The step times log2(e), and the step times x, each in its two parts.
+  bfloat16 rate[2][LANES], value[2][LANES];
   float ungated[LANES];
 };
-static_assert(sizeof(Token) == 320, "differs from op.py");
+static_assert(sizeof(Token) == 384, "differs from op.py");
 
-VM_INLINE void prepare(const bfloat16 *__restrict x, const bfloat16 *__restrict dt,
-                       const Real &bias, unsigned count, Token *__restrict tokens) {
-  MM_ROLLED for (size_t t = 0; t < count; t++) {
-    const Parts step = split(vm::softplus(vm::load(dt + t * LANES) + bias));
-    const Parts scaled = split(multiply(step, split(Real(vm::LOG2_E))));
-    aie::store_v(tokens[t].high, scaled.high);
-    aie::store_v(tokens[t].low, scaled.low);
-    vm::store(tokens[t].value, multiply(step, vm::load(x + t * LANES).lanes));
-  }
+VM_INLINE void put(bfloat16 (&to)[2][LANES], const Real &x) {
+  const auto [high, low] = split(x);
+  aie::store_v(to[0], high);
+  aie::store_v(to[1], low);
 }
 
-VM_INLINE void gate(const Token *__restrict tokens, const bfloat16 *__restrict z, unsigned count,
+VM_INLINE Parts get(const bfloat16 (&from)[2][LANES]) {
+  return {vm::load(from[0]).lanes, vm::load(from[1]).lanes};
+}
+
+VM_INLINE void prepare(const bfloat16 *__restrict x, const bfloat16 *__restrict dt,
+                       const Real &bias, size_t count, Token *__restrict tokens) {
+  repeat(count, [&](size_t t) SCAN_INLINE {
+    const Parts step = split(vm::softplus(vm::load(dt + t * LANES) + bias));
+    put(tokens[t].rate, multiply(step, split(Real(vm::LOG2_E))));
+    put(tokens[t].value, multiply(step, vm::load(x + t * LANES).lanes));
+  });
+}
+
+// Returns C @ S. Beside the exponentials, it costs little to keep both parts of every factor.
+VM_INLINE Real advance_block(const float *a, float *block, unsigned rows, const Token &token,
+                             const bfloat16 *b, const bfloat16 *c) {
+  const Parts rate = get(token.rate), value = get(token.value);
+  WeightedSum read(c);
+  for_each_row(rows, [&](size_t row, unsigned chain) SCAN_INLINE {
+    const Decay decay = Decay::of(vm::detail::exp2(multiply(rate, split(load(a + row * LANES)))));
+    const Real before = load(block + row * LANES);
+    const Real written = multiply(value, vm::spread(b[row]).lanes);
+    const Real after = decay.onto(decay.kept_of(before) + written, split(before));
+    store(block + row * LANES, after);
+    const auto [high, low] = split(after);
+    read.add(row, chain, high);
+    read.add(row, chain, low);
+  });
+  return read.total();
+}
+
+VM_INLINE void gate(const Token *__restrict tokens, const bfloat16 *__restrict z, size_t count,
                     bfloat16 *__restrict y) {
-  MM_ROLLED for (size_t t = 0; t < count; t++) {
+  repeat(count, [&](size_t t) SCAN_INLINE {
     vm::store(y + t * LANES, load(tokens[t].ungated) * vm::silu(vm::load(z + t * LANES)));
-  }
+  });
 }
 
 }  // namespace
@@ -44,28 +68,23 @@ extern "C" void advance(const int32_t *words, const bfloat16 *__restrict tile,
                         float *__restrict state, float *__restrict memory,
                         bfloat16 *__restrict results, int32_t step) {
   vm::begin();
-  const Settings &s = settings(words);
+  const Settings s = settings(words);
   Token *tokens = reinterpret_cast<Token *>(memory);
-  const unsigned count = s.tokens_at(step), rows = s.rows;
+  const size_t count = s.tokens_at(step), rows = s.rows;
   const bfloat16 *b = s.shared<bfloat16>(tile, B), *c = s.shared<bfloat16>(tile, C);
-  MM_ROLLED for (unsigned index = 0; index < s.blocks; index++) {
-    float *a = state + 2 * index * rows * LANES, *block = a + rows * LANES;
+  s.clear_padding(results, count);
+  repeat(s.blocks, [&](size_t index) SCAN_INLINE {
+    float *a = state + index * rows * LANES, *block = a + s.blocks * rows * LANES;
     const bfloat16 *x = s.own<bfloat16>(tile, index, X);
     const float *d_and_bias = s.own<float>(tile, index, CHANNELS);
-    bfloat16 *y = s.results(results, index, count);
+    bfloat16 *y = s.results(results, index);
     prepare(x, s.own<bfloat16>(tile, index, DT), load(d_and_bias + LANES), count, tokens);
-    const Parts d = split(load(d_and_bias));
-    MM_ROLLED for (size_t t = 0; t < count; t++) {
-      const Parts rate{vm::load(tokens[t].high).lanes, vm::load(tokens[t].low).lanes};
-      const auto decayed = [&](size_t row, const Real &old) __attribute__((always_inline)) {
-        return Decay::of(vm::detail::exp2(multiply(rate, split(load(a + row * LANES)))))(old);
-      };
-      WeightedSum read(c + t * rows);
-      update(block, rows, decayed, b + t * rows, vm::load(tokens[t].value).lanes, read);
-      const Real ungated = multiply_add(read.total(), d, vm::load(x + t * LANES).lanes);
+    repeat(count, [&](size_t t) SCAN_INLINE {
+      const Real read = advance_block(a, block, rows, tokens[t], b + t * rows, c + t * rows);
+      const Real ungated = multiply_add(read, split(load(d_and_bias)), vm::load(x + t * LANES).lanes);
       store(tokens[t].ungated, ungated);
       vm::store(y + t * LANES, ungated);
-    }
+    });
     if (s.options[GATED]) gate(tokens, s.own<bfloat16>(tile, index, Z), count, y);
-  }
+  });
 }

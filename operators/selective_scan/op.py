@@ -10,7 +10,7 @@ from iron_analyze.operators.common.recurrence.launching import in_blocks, launch
 from iron_analyze.operators.common.recurrence.tiling import MAX_TILE_TOKENS, Field, Recurrence
 from iron_analyze.operators.selective_scan.design import selective_scan
 
-_SCRATCH_BYTES_PER_TOKEN = 320
+_SCRATCH_BYTES_PER_TOKEN = 384
 
 
 class SelectiveScan:
@@ -66,8 +66,8 @@ def _recurrence(state_size: int, gated: bool) -> Recurrence:
         rows=rows,
         transposed=True,
         scratch_bytes=MAX_TILE_TOKENS * _SCRATCH_BYTES_PER_TOKEN,
-        token_cycles=35 * rows + 450,
-        tile_cycles=550,
+        token_cycles=(0, 55 * rows + 450),
+        tile_cycles=(60, 650),
         options=(gated,),
-        planes=2,
+        weighted=True,
     )

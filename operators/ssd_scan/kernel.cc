@@ -14,39 +14,50 @@ struct Head {
   float a, d, dt_bias;
 };
 
+// For each token. With S as the token finds it, its result is past * (C @ S) + own * x.
 struct Scratch {
-  float steps[LANES];
+  float c_dot_b[LANES], steps[LANES], past[LANES], own[LANES];
   Decays<LANES> decays;
 };
-static_assert(sizeof(Scratch) == 320, "differs from op.py");
+static_assert(sizeof(Scratch) == 704, "differs from op.py");
+
+VM_INLINE void prepare_tokens(const Settings &s, const float *dt, const Head &head,
+                              Scratch &scratch) {
+  const auto limit = [&](Option i) { return spread(__builtin_bit_cast(float, s.options[i])); };
+  const Real free = vm::softplus(load(dt) + spread(head.dt_bias));
+  const Real steps = vm::clamp(free, limit(LOWEST_STEP), limit(HIGHEST_STEP));
+  const Real decay = vm::exp(steps * spread(head.a));
+  scratch.decays.put(0, decay);
+  store(scratch.steps, steps);
+  store(scratch.past, decay);
+  store(scratch.own, multiply_add(spread(head.d), split(steps), split(load(scratch.c_dot_b))));
+}
 
 }  // namespace
 
 extern "C" void advance(const int32_t *words, const bfloat16 *__restrict tile,
                         float *__restrict state, float *__restrict memory,
                         bfloat16 *__restrict results, int32_t step) {
-  using vm::detail::multiply, vm::detail::multiply_add, vm::detail::split;
   vm::begin();
-  const Settings &s = settings(words);
+  const Settings s = settings(words);
   Scratch &scratch = *reinterpret_cast<Scratch *>(memory);
-  const unsigned tokens = s.tokens_at(step), rows = s.rows;
+  const size_t tokens = s.tokens_at(step), rows = s.rows, pitch = vm::padded(rows);
   const bfloat16 *b = s.shared<bfloat16>(tile, B), *c = s.shared<bfloat16>(tile, C);
-  const auto limit = [&](Option i) { return spread(__builtin_bit_cast(float, s.options[i])); };
-  MM_ROLLED for (unsigned index = 0; index < s.blocks; index++) {
-    const Head &head = *s.own<Head>(tile, index, HEAD);
-    const Real free = vm::softplus(load(s.own<float>(tile, index, DT)) + spread(head.dt_bias));
-    const Real steps = vm::clamp(free, limit(LOWEST_STEP), limit(HIGHEST_STEP));
-    store(scratch.steps, steps);
-    scratch.decays.put(0, vm::exp(steps * spread(head.a)));
-    const auto d = split(spread(head.d));
+  take_products({{c, b, scratch.c_dot_b}}, tokens, pitch);
+  s.clear_padding(results, tokens);
+  repeat(s.blocks, [&](size_t index) SCAN_INLINE {
+    prepare_tokens(s, s.own<float>(tile, index, DT), *s.own<Head>(tile, index, HEAD), scratch);
     const bfloat16 *inputs = s.own<bfloat16>(tile, index, X);
-    bfloat16 *y = s.results(results, index, tokens);
-    MM_ROLLED for (size_t t = 0; t < tokens; t++) {
+    bfloat16 *y = s.results(results, index);
+    repeat(tokens, [&](size_t t) SCAN_INLINE {
       const Vector x = vm::load(inputs + t * LANES).lanes;
-      const Vector value = multiply(split(spread(scratch.steps[t])), x).rounded();
-      WeightedSum read(c + t * rows);
-      update(state + index * rows * LANES, rows, scratch.decays, t, b + t * rows, value, read);
-      vm::store(y + t * LANES, multiply_add(read.total(), d, x));
-    }
-  }
+      const Vector value = multiply(parts(scratch.steps[t]), x).rounded();
+      WeightedSum read(c + t * pitch);
+      update(state + index * rows * LANES, rows, scratch.decays, t, b + t * pitch, value,
+             [&](size_t row, unsigned chain, const Real &before, const Real &)
+                 SCAN_INLINE { read.add(row, chain, before.rounded()); });
+      const Real own = multiply(parts(scratch.own[t]), x);
+      vm::store(y + t * LANES, multiply_add(own, parts(scratch.past[t]), split(read.total())));
+    });
+  });
 }

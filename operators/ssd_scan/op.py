@@ -18,7 +18,7 @@ from iron_analyze.operators.common.recurrence.launching import (
 from iron_analyze.operators.common.recurrence.tiling import Field, Recurrence, float_word
 from iron_analyze.operators.ssd_scan.design import ssd_scan
 
-_SCRATCH_BYTES = 320
+_SCRATCH_BYTES = 704
 
 
 class SsdScan:
@@ -93,7 +93,7 @@ class SsdScan:
     def _recurrence(self, state_size: int) -> Recurrence:
         rows = round_up(state_size, ROWS)
         return Recurrence(
-            shared=(Field("b", bfloat16, rows), Field("c", bfloat16, rows)),
+            shared=tuple(Field(name, bfloat16, round_up(rows, LANES)) for name in "bc"),
             own=(
                 Field("x", bfloat16, LANES),
                 Field("dt", np.float32, 1),
@@ -102,7 +102,7 @@ class SsdScan:
             rows=rows,
             transposed=True,
             scratch_bytes=_SCRATCH_BYTES,
-            token_cycles=4.4 * rows + 120,
-            tile_cycles=500,
+            token_cycles=(130, 4.4 * rows + 120),
+            tile_cycles=(60, 500),
             options=tuple(map(float_word, self.step_limit)),
         )

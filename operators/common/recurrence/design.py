@@ -16,7 +16,7 @@ from aie.helpers.taplib import TensorAccessPattern
 from aie.iron import Buffer, ObjectFifo, Program, Runtime, TaskGroup
 from aie.iron.controlflow import range_
 
-from iron_analyze.operators.common.plan import CORES_PER_COLUMN
+from iron_analyze.operators.common.plan import CORES_PER_COLUMN, LANES
 from iron_analyze.operators.common.recurrence.tiling import Tiling
 from iron_analyze.operators.common.streams import Stream
 from iron_analyze.operators.common.teams import Settings, chain, declare, placed_worker, with_next
@@ -36,9 +36,9 @@ def source_files(kernel: Path) -> list[Path]:
 def tensor_sizes(tiling: Tiling) -> list[int]:
     """Of the state, the tiles, the results and the new state, each counted in bfloat16."""
     groups, blocks = tiling.padded
-    group, jobs = blocks * tiling.block_bytes // 2, math.prod(tiling.grid)
+    group, jobs = blocks * tiling.block_bytes // 2, tiling.job_count
     _, tiles, results, _ = _job_sizes(tiling)
-    weights = tiling.recurrence.planes - 1
+    weights = tiling.recurrence.weighted
     return [(weights + groups) * group, jobs * tiles, jobs * results, groups * group]
 
 
@@ -46,24 +46,25 @@ def _job_sizes(tiling: Tiling) -> list[int]:
     state = tiling.team * tiling.core_blocks * tiling.block_bytes // 2
     tiles = tiling.steps * tiling.tile.itemsize // 2
     results = tiling.steps * tiling.team * tiling.result_bytes // 2
-    return [tiling.recurrence.planes * state, tiles, results, state]
+    old = (tiling.recurrence.weighted + tiling.turns) * state
+    return [old, *(tiling.turns * size for size in (tiles, results, state))]
 
 
 def build_design(tiling: Tiling, kernel: Path) -> Any:
-    recurrence, team = tiling.recurrence, tiling.team
+    team = tiling.team
     piece = array_type(tiling.block_bytes // tiling.parts // 2)
     tile, result_size = array_type(tiling.tile.itemsize // 2), tiling.result_bytes // 2
     result = array_type(result_size)
-    state = array_type(tiling.core_blocks * recurrence.planes * tiling.block_bytes // 4, np.float32)
-    scratch = array_type(recurrence.scratch_bytes // 4, np.float32)
+    state = array_type(tiling.resident_bytes // 4, np.float32)
+    scratch = array_type(tiling.recurrence.scratch_bytes // 4, np.float32)
     settings = [Settings(tiling.settings(member)) for member in range(team)]
     words = settings[0].type
     functions = declare(
         kernel,
-        take_piece=[words, piece, state, np.int32, np.int32],
+        take_piece=[piece, state, *[np.int32] * 3],
         advance=[words, tile, state, scratch, result, np.int32],
-        pass_piece=[words, piece, piece],
-        give_piece=[words, state, piece, np.int32, np.int32],
+        pass_piece=[piece, piece, np.int32],
+        give_piece=[state, piece, *[np.int32] * 3],
     )
     workers, host_ends = [], []
     for column in range(len(tiling.shares())):
@@ -92,36 +93,46 @@ def build_design(tiling: Tiling, kernel: Path) -> Any:
 
 
 def _job(tiling: Tiling, member: int) -> Callable[..., None]:
-    planes, blocks, parts = tiling.recurrence.planes, tiling.core_blocks, tiling.parts
+    recurrence, blocks, parts = tiling.recurrence, tiling.core_blocks, tiling.parts
+    rows, share = recurrence.rows, LANES // parts
+    block, part_step = rows * LANES, share * (1 if recurrence.transposed else rows)
 
     def body(ends: list[Any], buffers: list[Any], functions: list[Any]) -> None:
         old, tiles, results, before, after = ends
         words, state, scratch = buffers
         take, advance, pass_on, give = functions
 
-        def skip(members: int) -> None:
-            if members:
-                for _ in range_(members * planes * blocks * parts):
-                    with_next(old, lambda _: None)
+        def pieces(plane: int) -> Iterator[Any]:
+            for first in range_(plane * blocks * block, (plane + 1) * blocks * block, block):
+                for part in range_(0, parts * part_step, part_step):
+                    yield first + part
 
-        skip(member)
-        for index in range_(planes * blocks):
-            for part in range_(parts):
-                take(words, old.acquire(1), state, index, part)
+        def pieces_of(members: int) -> Any:
+            return range_(members * blocks * parts) if members else ()
+
+        def load(plane: int) -> None:
+            for _ in pieces_of(member):
+                with_next(old, lambda _: None)
+            for start in pieces(plane):
+                take(old.acquire(1), state, start, share, rows)
                 old.release(1)
-        skip(tiling.team - 1 - member)
-        for step in range_(tiling.steps):
-            advance(words, tiles.acquire(1), state, scratch, results.acquire(1), step)
-            tiles.release(1)
-            results.release(1)
-        if member:
-            for _ in range_(member * blocks * parts):
-                pass_on(words, before.acquire(1), after.acquire(1))
+            for _ in pieces_of(tiling.team - 1 - member):
+                with_next(old, lambda _: None)
+
+        if recurrence.weighted:
+            load(0)
+        for _ in range_(tiling.turns):
+            load(recurrence.weighted)
+            for step in range_(tiling.steps):
+                advance(words, tiles.acquire(1), state, scratch, results.acquire(1), step)
+                tiles.release(1)
+                results.release(1)
+            for _ in pieces_of(member):
+                pass_on(before.acquire(1), after.acquire(1), share * rows)
                 before.release(1)
                 after.release(1)
-        for index in range_(planes - 1, planes * blocks, planes):
-            for part in range_(parts):
-                give(words, state, after.acquire(1), index, part)
+            for start in pieces(recurrence.weighted):
+                give(state, after.acquire(1), start, share, rows)
                 after.release(1)
 
     return body
@@ -133,7 +144,7 @@ def _streams(tiling: Tiling, share: range) -> list[Iterator[Stream]]:
     def in_order(size: int) -> Iterator[Stream]:
         yield Stream(share.start * size, ((len(share) * size, 1),), ())
 
-    old = tiling.state_streams(share, with_weights=tiling.recurrence.planes > 1)
+    old = tiling.state_streams(share, tiling.recurrence.weighted)
     return [old, in_order(tiles), in_order(results), tiling.state_streams(share, False)]
 
 

@@ -28,6 +28,8 @@ def measure(wide: str, **operands: tuple[Array | None, str]) -> dict[str, int]:
         if array.ndim != len(axes):
             raise ValueError(f"{name} must have the axes ({', '.join(axes)}), not {array.shape}")
         for axis, length in zip(axes, array.shape, strict=True):
+            if not length:
+                raise ValueError(f"{name} is empty: its {axis} must be at least 1")
             if sizes.setdefault(axis, length) != length:
                 raise ValueError(f"{name} has {axis} {length}, not {sizes[axis]}")
     return sizes
@@ -89,7 +91,7 @@ def launch(
 
 
 def _tiles(tiling: Tiling, fields: Mapping[str, Array]) -> Array:
-    """One for each job and step."""
+    """One for each place in the grid and each step."""
     (down, across), (groups, blocks) = tiling.grid, tiling.padded
     size = tiling.tile.itemsize
     raw = np.zeros((down, across, tiling.steps, size), np.uint8)
@@ -104,12 +106,12 @@ def _tiles(tiling: Tiling, fields: Mapping[str, Array]) -> Array:
             whole = padded(array, groups, steps * tokens, blocks, field.size)
             cut = whole.reshape(*outer, across, tiling.job_blocks, -1)
             records["blocks"][field.name] = cut.transpose(0, 4, 2, 1, 5, 3, 6)
-    return raw[tuple(np.transpose(tiling.jobs()))]
+    return raw[tuple(np.transpose(tiling.places()))]
 
 
 def _untiled(tiling: Tiling, results: Array) -> Array:
     tile = (tiling.job_groups, tiling.job_blocks, tiling.tile_tokens, LANES)
     grid = np.empty((*tiling.grid, tiling.steps, *tile), bfloat16)
-    grid[tuple(np.transpose(tiling.jobs()))] = results.reshape(-1, tiling.steps, *tile)
+    grid[tuple(np.transpose(tiling.places()))] = results.reshape(-1, tiling.steps, *tile)
     ordered = counted(grid).transpose(0, 3, 2, 5, 1, 4, 6)
     return ordered.reshape(tiling.padded[0], tiling.steps * tiling.tile_tokens, -1)

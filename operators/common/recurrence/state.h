@@ -10,13 +10,24 @@
 #include "../matmul.h"
 #include "../vector_math.h"
 
+#define SCAN_INLINE __attribute__((always_inline))
+
 namespace scan {
 
 using vm::Accum, vm::Bf16, vm::LANES, vm::Real, vm::Vector;
+using vm::detail::multiply, vm::detail::multiply_add, vm::detail::Parts, vm::detail::split;
+
+// `count` is positive.
+template <class Visit>
+VM_INLINE void repeat(size_t count, Visit visit) {
+  size_t i = 0;
+  MM_ROLLED do visit(i);
+  while (++i != count);
+}
 
 // The order is that of Tiling.settings in tiling.py.
 struct Settings {
-  unsigned rows, blocks, share, tokens, tile_tokens;
+  unsigned rows, blocks, tokens, tile_tokens;
   // In a tile, in bytes. A field's offset counts from its group or its block.
   unsigned group, first_block, block_stride, fields[6];
   int32_t options[2];
@@ -33,25 +44,27 @@ struct Settings {
   }
 
   template <class T>
-  VM_INLINE const T *own(const bfloat16 *tile, unsigned block, unsigned field) const {
-    const unsigned offset = first_block + block * block_stride + fields[field];
+  VM_INLINE const T *own(const bfloat16 *tile, size_t block, unsigned field) const {
+    const size_t offset = first_block + block * block_stride + fields[field];
     return reinterpret_cast<const T *>(tile + offset / 2);
   }
 
-  // Where a block's results go. Those of padding are set to zero.
-  VM_INLINE bfloat16 *results(bfloat16 *tile, unsigned block, unsigned count) const {
-    bfloat16 *first = tile + block * tile_tokens * LANES;
-    MM_ROLLED for (unsigned t = count; t < tile_tokens; t++) vm::store(first + t * LANES, Bf16(0.0f));
-    return first;
+  VM_INLINE bfloat16 *results(bfloat16 *tile, size_t block) const {
+    return tile + block * tile_tokens * LANES;
+  }
+
+  // Padding has no results, but the whole tile goes to the host.
+  VM_INLINE void clear_padding(bfloat16 *tile, unsigned count) const {
+    if (count == tile_tokens) return;
+    repeat(blocks * tile_tokens, [&](size_t i) { vm::store(tile + i * LANES, Bf16(0.0f)); });
   }
 };
 
-VM_INLINE const Settings &settings(const int32_t *words) {
-  return *reinterpret_cast<const Settings *>(words);
-}
+VM_INLINE Settings settings(const int32_t *words) { return mm::read<Settings>(words); }
 
 VM_INLINE Real load(const float *from) { return Real(aie::load_v<LANES>(from)); }
 VM_INLINE Real spread(float value) { return Real(aie::broadcast<float, LANES>(value)); }
+VM_INLINE Parts parts(float value) { return split(spread(value)); }
 VM_INLINE void store(float *to, const Real &x) { aie::store_v(to, x.floats()); }
 
 // ------------------------------------------------------------------------------------ Decay
@@ -60,19 +73,18 @@ VM_INLINE void store(float *to, const Real &x) { aie::store_v(to, x.floats()); }
 // (decay - 1) times it, and a fast one multiplies: either way, only the smaller term is rounded.
 struct Decay {
   vm::Mask kept;
-  vm::detail::Parts factor;
+  Parts factor;
 
   static VM_INLINE Decay of(const Real &decay) {
     const vm::Mask kept = Bf16(decay.rounded()) > Bf16(0.5f);
-    return {kept, vm::detail::split(decay - vm::as_number(kept))};
+    return {kept, split(decay - vm::as_number(kept))};
   }
 
-  VM_INLINE Real onto(const Real &base, const Real &state) const {
-    return vm::detail::multiply_add(base, factor, state.rounded());
-  }
+  VM_INLINE Real kept_of(const Real &state) const { return vm::where(kept, state, Real(0.0f)); }
 
-  VM_INLINE Real operator()(const Real &state) const {
-    return onto(vm::where(kept, state, Real(0.0f)), state);
+  // `state` is a Vector, or Parts for twice the bits.
+  VM_INLINE Real onto(const Real &base, const auto &state) const {
+    return multiply_add(base, factor, state);
   }
 };
 
@@ -99,13 +111,21 @@ struct alignas(64) Decays {
 
 constexpr unsigned ROWS_AT_ONCE = 4;
 
+template <class Visit>
+VM_INLINE void for_each_row(unsigned rows, Visit visit) {
+  size_t first = 0;
+  MM_ROLLED do {
+    MM_UNROLL for (unsigned i = 0; i < ROWS_AT_ONCE; i++) visit(first + i, i % 2);
+  } while ((first += ROWS_AT_ONCE) != rows);
+}
+
 // The sum of a block's rows, each times its weight. Two chains hide the multiplier's latency.
 class WeightedSum {
  public:
   VM_INLINE explicit WeightedSum(const bfloat16 *weights) : weights_(weights) {}
 
-  VM_INLINE void add(size_t first, unsigned i, const Real &row) {
-    sums_[i % 2] = aie::mac(sums_[i % 2], row.rounded(), vm::spread(weights_[first + i]).lanes);
+  VM_INLINE void add(size_t row, unsigned chain, const Vector &x) {
+    sums_[chain] = aie::mac(sums_[chain], x, vm::spread(weights_[row]).lanes);
   }
 
   VM_INLINE Real total() const { return Real(sums_[0]) + Real(sums_[1]); }
@@ -115,92 +135,109 @@ class WeightedSum {
   Accum sums_[2] = {aie::zeros<accfloat, LANES>(), aie::zeros<accfloat, LANES>()};
 };
 
-template <class Visit>
-VM_INLINE void for_each_row(unsigned rows, Visit visit) {
-  size_t first = 0;
-  MM_ROLLED do {
-    MM_UNROLL for (unsigned i = 0; i < ROWS_AT_ONCE; i++) visit(first, i);
-  } while ((first += ROWS_AT_ONCE) != rows);
-}
-
-// `decayed(row number, row)` decays a row. Each new row is added to all of `sums`.
-template <class Decayed, class... Sums>
+// `decayed(row number, row)` decays a row, and `seen(row number, chain, before, after)` may read it.
+template <class Decayed, class Seen>
 VM_INLINE void update(float *block, unsigned rows, Decayed decayed, const bfloat16 *write,
-                      const Vector &value, Sums &...sums) {
-  for_each_row(rows, [&](size_t first, unsigned i) __attribute__((always_inline)) {
-    float *at = block + (first + i) * LANES;
-    const Accum rest = decayed(first + i, load(at)).lanes;
-    const Real row(aie::mac(rest, value, vm::spread(write[first + i]).lanes));
-    store(at, row);
-    (sums.add(first, i, row), ...);
+                      const Vector &value, Seen seen) {
+  for_each_row(rows, [&](size_t row, unsigned chain) SCAN_INLINE {
+    const Real before = load(block + row * LANES);
+    const Real after(aie::mac(decayed(row, before).lanes, value, vm::spread(write[row]).lanes));
+    store(block + row * LANES, after);
+    seen(row, chain, before, after);
   });
 }
 
 // The same for one decay of the whole block, where a branch can choose for all lanes.
-template <class... Sums>
+template <class Seen>
 VM_INLINE void update(float *block, unsigned rows, const Decays<LANES> &decays, unsigned token,
-                      const bfloat16 *write, const Vector &value, Sums &...sums) {
+                      const bfloat16 *write, const Vector &value, Seen seen) {
   const Decay decay = decays[token];
-  const auto slowly = [&](size_t, const Real &row) { return decay.onto(row, row); };
-  const auto quickly = [&](size_t, const Real &row) { return decay.onto(Real(0.0f), row); };
+  const auto slowly = [&](size_t, const Real &x) { return decay.onto(x, x.rounded()); };
+  const auto quickly = [&](size_t, const Real &x) { return decay.onto(Real(0.0f), x.rounded()); };
   if (decays.kept[token]) {
-    update(block, rows, slowly, write, value, sums...);
+    update(block, rows, slowly, write, value, seen);
   } else {
-    update(block, rows, quickly, write, value, sums...);
+    update(block, rows, quickly, write, value, seen);
   }
+}
+
+// Two vectors for each token, and where their dot product goes: to the token's lane.
+struct DotProduct {
+  const bfloat16 *x, *y;
+  float *lanes;
+};
+
+// `size` is a multiple of 32. Products are taken together, so that their folds overlap.
+//
+// A token's own share of its result is (read . write) * value. That product may all but cancel,
+// which a sum over rounded rows would miss, so kernels read the old state and add this share.
+template <unsigned Count>
+VM_INLINE void take_products(const DotProduct (&products)[Count], size_t tokens, size_t size) {
+  MM_UNROLL for (unsigned i = 0; i < Count; i++) store(products[i].lanes, Real(0.0f));
+  repeat(tokens, [&](size_t t) SCAN_INLINE {
+    Accum sums[Count];
+    MM_UNROLL for (unsigned i = 0; i < Count; i++) sums[i] = aie::zeros<accfloat, LANES>();
+    repeat(size / LANES, [&](size_t part) SCAN_INLINE {
+      const size_t at = t * size + part * LANES;
+      MM_UNROLL for (unsigned i = 0; i < Count; i++) {
+        const auto [x, y, _] = products[i];
+        sums[i] = aie::mac(sums[i], aie::load_v<LANES>(x + at), aie::load_v<LANES>(y + at));
+      }
+    });
+    MM_UNROLL for (unsigned i = 0; i < Count; i++) {
+      products[i].lanes[t] = aie::reduce_add(Real(sums[i]).floats());
+    }
+  });
 }
 
 // ------------------------------------------------------------------- To and from the host
 
-VM_INLINE void copy(const float *__restrict from, float *__restrict to, unsigned count) {
-  size_t i = 0;
-  MM_ROLLED do store(to + i, load(from + i));
-  while ((i += LANES) != count);
+VM_INLINE void copy(const float *__restrict from, float *__restrict to, size_t count) {
+  repeat(count / LANES, [&](size_t i) SCAN_INLINE { store(to + i * LANES, load(from + i * LANES)); });
 }
 
-// to[c][r] = from[r][c]. Both counts are multiples of 4.
-VM_INLINE void transpose(const float *from, unsigned from_pitch, float *to, unsigned to_pitch,
-                         unsigned rows, unsigned columns) {
-  const mm::Walk down{rows / 4, 4 * from_pitch, 4}, across{columns / 4, 4, 4 * to_pitch};
-  mm::for_each(from, to, down, across, [&](const float *source, float *target) {
-    const auto line = [&](size_t i) { return aie::load_v<4>(source + i * from_pitch); };
+// Turns `count` squares of 4 x 4 about their diagonals.
+VM_INLINE void transpose(const float *__restrict from, size_t from_pitch, size_t from_step,
+                         float *__restrict to, size_t to_pitch, size_t to_step, size_t count) {
+  repeat(count, [&](size_t square) SCAN_INLINE {
+    const auto line = [&](size_t i) {
+      return aie::load_v<4>(from + square * from_step + i * from_pitch);
+    };
     const auto turned = aie::transpose(aie::concat(line(0), line(1), line(2), line(3)), 4, 4);
     MM_UNROLL for (size_t i = 0; i < 4; i++) {
-      aie::store_v(target + i * to_pitch, turned.template extract<4>(i));
+      aie::store_v(to + square * to_step + i * to_pitch, turned.template extract<4>(i));
     }
   });
 }
 
 }  // namespace scan
 
-// A piece holds `share` / 32 of a block. With SCAN_TRANSPOSED, the host keeps it as 32 x `rows`.
+// A piece holds `share` / 32 of a block: some rows or, if the host keeps a block as 32 x `rows`
+// and the kernel defines SCAN_TRANSPOSED as true, some lanes. `start` is its first number's place.
 
-extern "C" void take_piece(const int32_t *words, const bfloat16 *piece, float *state,
-                           int32_t index, int32_t part) {
-  const scan::Settings &s = scan::settings(words);
+extern "C" void take_piece(const bfloat16 *__restrict piece, float *__restrict state,
+                           int32_t start, int32_t share, int32_t rows) {
+  using scan::LANES;
   const float *from = reinterpret_cast<const float *>(piece);
-  float *block = state + index * s.rows * vm::LANES;
-  if (SCAN_TRANSPOSED) {
-    scan::transpose(from, s.rows, block + part * s.share, vm::LANES, s.share, s.rows);
-  } else {
-    scan::copy(from, block + part * s.share * s.rows, s.share * s.rows);
-  }
+  const size_t lanes = share, size = rows;
+  if (!SCAN_TRANSPOSED) return scan::copy(from, state + start, lanes * size);
+  scan::repeat(lanes / 4, [&](size_t i) SCAN_INLINE {
+    scan::transpose(from + 4 * i * size, size, 4, state + start + 4 * i, LANES, 4 * LANES, size / 4);
+  });
 }
 
-extern "C" void give_piece(const int32_t *words, const float *state, bfloat16 *piece,
-                           int32_t index, int32_t part) {
-  const scan::Settings &s = scan::settings(words);
-  const float *block = state + index * s.rows * vm::LANES;
+extern "C" void give_piece(const float *__restrict state, bfloat16 *__restrict piece,
+                           int32_t start, int32_t share, int32_t rows) {
+  using scan::LANES;
   float *to = reinterpret_cast<float *>(piece);
-  if (SCAN_TRANSPOSED) {
-    scan::transpose(block + part * s.share, vm::LANES, to, s.rows, s.rows, s.share);
-  } else {
-    scan::copy(block + part * s.share * s.rows, to, s.share * s.rows);
-  }
+  const size_t lanes = share, size = rows;
+  if (!SCAN_TRANSPOSED) return scan::copy(state + start, to, lanes * size);
+  scan::repeat(lanes / 4, [&](size_t i) SCAN_INLINE {
+    scan::transpose(state + start + 4 * i, LANES, 4 * LANES, to + 4 * i * size, size, 4, size / 4);
+  });
 }
 
-extern "C" void pass_piece(const int32_t *words, const bfloat16 *from, bfloat16 *to) {
-  const scan::Settings &s = scan::settings(words);
-  scan::copy(reinterpret_cast<const float *>(from), reinterpret_cast<float *>(to),
-             s.share * s.rows);
+extern "C" void pass_piece(const bfloat16 *__restrict from, bfloat16 *__restrict to,
+                           int32_t count) {
+  scan::copy(reinterpret_cast<const float *>(from), reinterpret_cast<float *>(to), count);
 }

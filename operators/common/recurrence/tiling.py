@@ -35,7 +35,7 @@ _SETTINGS_BYTES = 128
 _TRANSFER_S = 0.7e-6
 _STREAMS = 4
 # Rough cycles on npu2, which only rank tilings: for each piece, and for each vector that it holds.
-_PIECE_CYCLES, _COPY_CYCLES, _TRANSPOSE_CYCLES = 50, 2.2, 13
+_PIECE_CYCLES, _COPY_CYCLES, _TRANSPOSE_CYCLES = 50, 2.2, 16
 
 
 class Field(NamedTuple):
@@ -58,12 +58,12 @@ class Recurrence:
     #: Whether the host keeps a block as lanes by rows.
     transposed: bool
     scratch_bytes: int
-    #: Rough cycles for a block: at each token, and at each tile.
-    token_cycles: float
-    tile_cycles: float
+    #: Rough cycles at each token and at each tile: for a core, and for each of its blocks.
+    token_cycles: tuple[float, float]
+    tile_cycles: tuple[float, float]
     options: tuple[int, ...] = ()
-    #: 2 if each block comes with weights of its own shape.
-    planes: int = 1
+    #: Whether each block has weights of its own shape, which all groups share.
+    weighted: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,17 @@ class Tiling:
 
     @property
     def grid(self) -> tuple[int, int]:
-        """The jobs along the groups, and along a group's blocks."""
+        """How many shares of a team there are along the groups, and along a group's blocks."""
         return ceil_div(self.groups, self.job_groups), ceil_div(self.blocks, self.job_blocks)
+
+    @property
+    def turns(self) -> int:
+        """The places in the grid that a job runs one after another, keeping their weights."""
+        return self.groups if self.recurrence.weighted else 1
+
+    @property
+    def job_count(self) -> int:
+        return math.prod(self.grid) // self.turns
 
     @property
     def padded(self) -> tuple[int, int]:
@@ -111,6 +120,11 @@ class Tiling:
         return 4 * LANES * self.recurrence.rows
 
     @property
+    def resident_bytes(self) -> int:
+        """Of a core's weights and state."""
+        return (self.recurrence.weighted + 1) * self.core_blocks * self.block_bytes
+
+    @property
     def result_bytes(self) -> int:
         """Of one core at one step."""
         return 2 * LANES * self.core_blocks * self.tile_tokens
@@ -123,9 +137,8 @@ class Tiling:
     @property
     def l1_bytes(self) -> int:
         pieces = (2 * self.depth + (self.team > 1)) * self.block_bytes // self.parts
-        state = self.core_blocks * self.recurrence.planes * self.block_bytes
         fixed = STACK_BYTES + _SETTINGS_BYTES + self.recurrence.scratch_bytes
-        return fixed + state + pieces + 2 * (self.tile.itemsize + self.result_bytes)
+        return fixed + self.resident_bytes + pieces + 2 * (self.tile.itemsize + self.result_bytes)
 
     def settings(self, member: int) -> list[int]:
         """The words of scan::Settings in state.h, for one core of a team."""
@@ -136,28 +149,27 @@ class Tiling:
         start = member // self.group_cores * group.itemsize
         before = member % self.group_cores * self.core_blocks * block.itemsize
         return [
-            *(recurrence.rows, self.core_blocks, LANES // self.parts),
-            *(self.tokens, self.tile_tokens),
+            *(recurrence.rows, self.core_blocks, self.tokens, self.tile_tokens),
             *(start, start + _offset(group, "blocks") + before, block.itemsize),
             *offsets,
             *[0] * (_FIELDS - len(offsets)),
             *recurrence.options,
         ]
 
-    def jobs(self) -> list[tuple[int, int]]:
-        """Their places in the grid, in the order that steps most evenly through the state."""
+    def places(self) -> list[tuple[int, int]]:
+        """In the grid, in the order in which they are run: one that steps evenly through DRAM."""
         places = list(itertools.product(*map(range, self.grid)))
-        return places if self.recurrence.transposed else sorted(places, key=lambda at: at[::-1])
+        is_in_order = self.recurrence.transposed and not self.recurrence.weighted
+        return places if is_in_order else sorted(places, key=lambda at: at[::-1])
 
     def shares(self) -> list[range]:
         """The jobs of each column."""
-        return even_runs(math.prod(self.grid), self.columns)
+        return even_runs(self.job_count, self.columns)
 
     def state_streams(self, share: range, with_weights: bool) -> Iterator[Stream]:
         """Moves these jobs' blocks where they lie. Any weights precede the state in its buffer."""
-        ways = [
-            self._state_way(*job, with_weights) for job in self.jobs()[share.start : share.stop]
-        ]
+        places = self.places()[:: self.turns][share.start : share.stop]
+        ways = [self._state_way(*place, with_weights) for place in places]
         first = 0
         while first < len(ways):
             (offset, loops), count = ways[first], 1
@@ -171,13 +183,11 @@ class Tiling:
         block, line = self.block_bytes // 2, LANES * WORD
         group = self.padded[1] * block
         start, first = down * self.job_groups * group, across * self.job_blocks
-        groups = (self.job_groups, group)
-        if not self.recurrence.transposed:
-            rows = (self.recurrence.rows, self.padded[1] * line)
-            return start + first * line, (groups, (self.job_blocks, line), rows, (line, 1))
-        if with_weights:
-            return first * block, ((self.job_blocks, block), (2, group + start), (block, 1))
-        return start + first * block, (groups, (self.job_blocks * block, 1))
+        groups = (with_weights + self.turns * self.job_groups, group)
+        if self.recurrence.transposed:
+            return start + first * block, (groups, (self.job_blocks * block, 1))
+        rows = (self.recurrence.rows, self.padded[1] * line)
+        return start + first * line, (groups, (self.job_blocks, line), rows, (line, 1))
 
 
 def float_word(value: float) -> int:
@@ -216,7 +226,7 @@ def plan(recurrence: Recurrence, groups: int, blocks: int, tokens: int, machine:
         (
             replace(tiling, columns=columns)
             for tiling in _fitting(recurrence, groups, blocks, tokens)
-            for columns in range(1, min(machine.columns, math.prod(tiling.grid)) + 1)
+            for columns in range(1, min(machine.columns, tiling.job_count) + 1)
         ),
         key=lambda tiling: _seconds(tiling, machine),
     )
@@ -224,7 +234,7 @@ def plan(recurrence: Recurrence, groups: int, blocks: int, tokens: int, machine:
 
 def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> Iterator[Tiling]:
     """Each with as many tokens in a tile as L1 holds."""
-    most_groups = min(groups, CORES_PER_COLUMN) if recurrence.planes == 1 else 1
+    most_groups = 1 if recurrence.weighted else min(groups, CORES_PER_COLUMN)
     teams = [
         (job_groups, cores)
         for job_groups in range(1, most_groups + 1)
@@ -242,28 +252,33 @@ def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> I
 
 
 def _seconds(tiling: Tiling, machine: Machine) -> float:
-    recurrence, jobs = tiling.recurrence, math.prod(tiling.grid)
-    rounds = ceil_div(jobs, tiling.columns)
+    recurrence, turns = tiling.recurrence, tiling.turns
+    rounds, loads = ceil_div(tiling.job_count, tiling.columns), recurrence.weighted + turns
     pieces = tiling.parts * _PIECE_CYCLES
     moving = recurrence.rows * (_TRANSPOSE_CYCLES if recurrence.transposed else _COPY_CYCLES)
-    block_cycles = (
-        tiling.tokens * recurrence.token_cycles
-        + tiling.steps * recurrence.tile_cycles
-        + (recurrence.planes + 1) * (moving + pieces)
-        + (tiling.team - 1) * (recurrence.rows * _COPY_CYCLES + pieces)
+    passing = (tiling.team - 1) * (recurrence.rows * _COPY_CYCLES + pieces)
+    block_cycles = (loads + turns) * (moving + pieces) + turns * passing
+    per_token, per_tile = (
+        shared + tiling.core_blocks * own
+        for shared, own in (recurrence.token_cycles, recurrence.tile_cycles)
     )
+    cycles = turns * (tiling.tokens * per_token + tiling.steps * per_tile)
+    cycles += tiling.core_blocks * block_cycles
     state = tiling.team * tiling.core_blocks * tiling.block_bytes
-    tiles = tiling.steps * tiling.tile.itemsize
-    activations = jobs * (tiles + tiling.steps * tiling.team * tiling.result_bytes)
-    waited = (recurrence.planes + 1) * rounds * state
+    tiles = turns * tiling.steps * tiling.tile.itemsize
+    results = turns * tiling.steps * tiling.team * tiling.result_bytes
+    waited = rounds * (loads + turns) * state
     if tiling.depth > 1:
         waited = 2 * tiling.block_bytes // tiling.parts
-    compute_s = rounds * tiling.core_blocks * block_cycles / machine.clock_hz
-    compute_s += waited / machine.channel_bytes_per_s
-    channel_s = rounds * max(recurrence.planes * state, tiles) / machine.channel_bytes_per_s
-    states = (recurrence.planes + 1) * jobs * state
-    dram_s = (states + activations) / machine.dram_bytes_per_s
-    is_padded = tiling.padded[1] != tiling.blocks
-    copying_s = 2 * (activations + states * is_padded) / machine.dram_bytes_per_s
-    moving_s: float = (channel_s**3 + dram_s**3) ** (1 / 3)
-    return _STREAMS * tiling.columns * _TRANSFER_S + max(compute_s, moving_s) + copying_s
+    compute_s = rounds * cycles / machine.clock_hz + waited / machine.channel_bytes_per_s
+    channel_s = rounds * max(loads * state, tiles) / machine.channel_bytes_per_s
+    states_s, activations_s = (
+        tiling.job_count * size / machine.dram_bytes_per_s
+        for size in ((loads + turns) * state, tiles + results)
+    )
+    moving_s: float = (channel_s**3 + (states_s + activations_s) ** 3) ** (1 / 3)
+    copying_s = 2 * (activations_s + states_s * (tiling.padded[1] != tiling.blocks))
+    # A column's cores wait while another's state passes, which the rates above do not show.
+    skipping_s = rounds * loads * (tiling.team - 1) * tiling.core_blocks * pieces / machine.clock_hz
+    starting_s = _STREAMS * tiling.columns * _TRANSFER_S
+    return starting_s + max(compute_s, moving_s) + copying_s + skipping_s
