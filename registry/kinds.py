@@ -85,7 +85,11 @@ KINDS: Mapping[str, Kind] = {
     "group_norm": Kind(_names("channels", "groups", "group_size", "eps", "affine")),
     "reduce": Kind(_names("function", "rows", "inner", width="reduced length")),
     "embedding": Kind(_names("rows", "entries", width="row length")),
-    "copy": Kind(_names("function", "size", run="contiguous run")),
+    "copy": Kind(_names("function", "size", run="contiguous run", whole="result size")),
+    "select": Kind(
+        _names("function", "size", "rows", "inner", "k", width="row length"),
+        _names(sorted="results in order", smallest="choosing the smallest"),
+    ),
     "moe_router": Kind(
         _names("tokens", "hidden_size", "experts", "top_k", "scoring", "scores_first")
         | _names("top_groups", "group_best", "scale"),
@@ -123,7 +127,7 @@ KINDS: Mapping[str, Kind] = {
         _names(zero_point="zero points", block="block scales"),
     ),
     **dict.fromkeys(
-        ["gather", "scatter", "select", "cumulative", "resample", "fft", "recurrent", "random"],
+        ["gather", "scatter", "cumulative", "resample", "fft", "recurrent", "random"],
         _SIZED,
     ),
 }

@@ -97,6 +97,8 @@ def _single(node: Node, calls: Unclaimed) -> Group:
         group.kind = _KINDS.get(node.name, "resample")
         group.attributes = {"function": _function(node), "size": size}
         group.flops = size
+        if group.kind == "select":
+            group.attributes |= _selection(node)
     else:
         group.placement = "unknown"
         on_complex = any(use.value.dtype.is_complex for use in node.inputs)
@@ -110,6 +112,27 @@ def _function(node: Node) -> str:
         if after == tuple(2 * side for side in before):
             return "nearest 2x"
     return node.name.strip("_")
+
+
+def _selection(node: Node) -> dict[str, int]:
+    """`k` results come from each row of `width` values, which lie `inner` apart."""
+    shape, axis = node.inputs[0].shape or (1,), node.argument("dim")
+    if node.name in ("searchsorted", "bucketize"):
+        shape, axis = node.argument("sorted_sequence", node.argument("boundaries")).shape, -1
+    elif axis is None:
+        shape, axis = (math.prod(shape),), 0
+    axis %= len(shape)
+    inner = math.prod(shape[axis + 1 :])
+    rows = math.prod(shape[:axis]) * inner
+    is_sort = node.name == "sort"
+    return {
+        "rows": rows,
+        "width": shape[axis],
+        "inner": inner,
+        "k": node.output.layout.size // max(rows, 1),
+        "sorted": is_sort or bool(node.argument("sorted")),
+        "smallest": not node.argument("descending" if is_sort else "largest", True),
+    }
 
 
 def _embedding(group: Group, node: Node) -> None:
@@ -132,6 +155,7 @@ def _copy(group: Group, node: Node, calls: Unclaimed) -> None:
         function, moved = "cache append", node.inputs[1]
     group.kind = "copy"
     group.attributes = {"function": function, "size": moved.layout.size, "run": _run(node)}
+    group.attributes["whole"] = node.output.layout.size
     group.bytes = 2 * size_in_bytes(moved)
 
 
