@@ -3,7 +3,16 @@
 from collections.abc import Callable, Mapping
 
 from iron_analyze.registry.kinds import KINDS
-from iron_analyze.running.bindings import attention, experts, products, rope, rows, scans, windows
+from iron_analyze.running.bindings import (
+    attention,
+    experts,
+    products,
+    rope,
+    rows,
+    scans,
+    selection,
+    windows,
+)
 from iron_analyze.running.launcher import Launcher
 from iron_analyze.scan.recognise.group import Group
 from iron_analyze.scan.replay import Replay
@@ -15,6 +24,8 @@ BINDINGS: Mapping[str, Callable[[Group, Replay, Launcher], None]] = {
     **dict.fromkeys(["max_pool", "avg_pool"], windows.pool),
     "group_norm": windows.group_norm,
     "reduce": rows.reduce,
+    "select": selection.select,
+    "copy": selection.copy,
     "rope": rope.rope,
     "attention": attention.attention,
     "moe_router": experts.router,
