@@ -8,10 +8,14 @@ from iron_analyze.operators.avg_pool.reference import reference as avg_pool
 from iron_analyze.operators.common.testing import normal
 from iron_analyze.operators.group_norm.op import GroupNorm
 from iron_analyze.operators.group_norm.reference import reference as group_norm
+from iron_analyze.operators.layer_norm.op import LayerNorm
+from iron_analyze.operators.layer_norm.reference import reference as layer_norm
 from iron_analyze.operators.max_pool.op import MaxPool
 from iron_analyze.operators.max_pool.reference import reference as max_pool
 from iron_analyze.operators.reduction.op import Reduction
 from iron_analyze.operators.reduction.reference import reference as reduction
+from iron_analyze.operators.rms_norm.op import RmsNorm
+from iron_analyze.operators.rms_norm.reference import reference as rms_norm
 
 #: The class, the reference, and the axis of x along which each further operand lies.
 OPERATORS = {
@@ -19,6 +23,8 @@ OPERATORS = {
     "max_pool": (MaxPool, max_pool, ()),
     "avg_pool": (AvgPool, avg_pool, ()),
     "group_norm": (GroupNorm, group_norm, (1, 1)),
+    "rms_norm": (RmsNorm, rms_norm, (-1,)),
+    "layer_norm": (LayerNorm, layer_norm, (-1, -1)),
 }
 
 
@@ -78,4 +84,11 @@ CASES = [
     case("group_norm", "BiT, 32 groups", 1, 2048, 7, 7, groups=32),
     case("group_norm", "Stable Diffusion U-Net, 32 groups", 2, 320, 64, 64, groups=32),
     case("group_norm", "Stable Diffusion VAE, 32 groups, read twice", 1, 256, 256, 256, groups=32),
+    case("rms_norm", "Phi-4 and Qwen3-32B prefill", 2048, 5120),
+    case("rms_norm", "Phi-4 and Qwen3-32B decode", 1, 5120),
+    case("rms_norm", "Llama 3 70B prefill", 512, 8192),
+    case("rms_norm", "Llama 3.1 405B prefill, long rows", 512, 16_384),
+    case("layer_norm", "Falcon-7B prefill", 2048, 4544),
+    case("layer_norm", "GPT-NeoX-20B prefill", 512, 6144),
+    case("layer_norm", "Falcon-40B prefill, long rows", 512, 8192),
 ]
