@@ -13,13 +13,8 @@ def test(
         list[Path],
         typer.Argument(metavar="DIR...", help="An operator folder, or a folder of them."),
     ],
-    device: Annotated[
-        str | None,
-        typer.Option(metavar="npu1|npu2", help="Default: npu2, or the attached NPU on hardware."),
-    ] = None,
-    hardware: Annotated[
-        bool, typer.Option("--hardware", help="Run on an NPU, through an installed mlir-aie.")
-    ] = False,
+    device: options.AttachedDevice = None,
+    hardware: options.Hardware = False,
     keyword: Annotated[
         str | None, typer.Option("-k", metavar="TEXT", help="Select tests, as pytest's -k does.")
     ] = None,

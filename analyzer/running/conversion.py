@@ -19,6 +19,7 @@ from iron_analyze.scan.trace.boundaries import boundaries
 from iron_analyze.scan.trace.build import build
 from iron_analyze.scan.trace.choice import Choice
 from iron_analyze.scan.trace.graph import Call, Mark, Node, Origin, Use, Value
+from iron_analyze.scan.trace.lenient_types import lenient_types
 from iron_analyze.scan.trace.recorder import Recorder, constant, contiguous
 from iron_analyze.scan.trace.tensor import TracedTensor
 from iron_analyze.scan.trace.tracing import quiet
@@ -47,7 +48,7 @@ class Conversion:
             nullcontext if hardware else functools.partial(emulate, device)
         )
         self._recorder = _RecorderWithValues()
-        with torch.no_grad(), self._recorder:
+        with torch.no_grad(), lenient_types(), self._recorder:
             self.model = build(Choice(copy.deepcopy(original.config), type(original)))
         _share_weights(original, self.model)
         if hasattr(original, "generation_config"):
@@ -80,7 +81,7 @@ class Conversion:
         }
         nodes = self._recorder.nodes = []
         try:
-            with quiet(), self._recorder, boundaries(self.model, self._recorder):
+            with quiet(), lenient_types(), self._recorder, boundaries(self.model, self._recorder):
                 output = forward(**given)
             with self._npu():
                 execution = Execution(nodes, self._catalogue, self.tally)

@@ -127,21 +127,18 @@ class Execution(OnCpu):
                     self.storage(value)
         else:
             if self._tally.errors is not None and group.call is not None:
-                error_size = self._error(group, self._delivered[-1])
-                self._tally.errors.append((_place(group, launcher), group.call.path, error_size))
+                place = _place(group, launcher)
+                self._tally.errors.append((place, group.call.path, self._error(group)))
 
-    def _error(self, group: Group, result: Value) -> float:
+    def _error(self, group: Group) -> float:
         """How far the operator is from the CPU, given the same inputs."""
-        result = group.nodes[0].output if group.nodes[0].name in RECURRENCES else result
-        own = {value for node in group.nodes for value in node.outputs} | {result}
+        is_recurrence = group.nodes[0].name in RECURRENCES
+        results = group.nodes[0].outputs if is_recurrence else self._delivered[-1:]
+        own = {value for node in group.nodes for value in node.outputs}.union(results)
         on_cpu = OnCpu({value: data for value, data in self.storages.items() if value not in own})
-        found, wanted = (replay.get(whole(result)) for replay in (self, on_cpu))
         if group.kind == "moe_router":
-            found, wanted = (_gates(group, replay) for replay in (self, on_cpu))
-        found, wanted = (t if t.is_complex() else t.float() for t in (found, wanted))
-        difference = torch.where(found == wanted, 0, found - wanted).norm()
-        size = torch.where(wanted.isfinite(), wanted, 0).norm().clamp(min=1e-30)
-        return float((difference / size).nan_to_num(math.inf, math.inf))
+            return _distance(_gates(group, self), _gates(group, on_cpu))
+        return max(_distance(self.get(use), on_cpu.get(use)) for use in map(whole, results))
 
     def _expiring(self, results: Collection[Value]) -> dict[float, list[Value]]:
         """By step, the values that nothing reads after it."""
@@ -157,6 +154,14 @@ class Execution(OnCpu):
             if value.origin == Origin.ACTIVATION:
                 expiring.setdefault(step, []).append(value)
         return expiring
+
+
+def _distance(found: torch.Tensor, wanted: torch.Tensor) -> float:
+    """Relative L2, where equal infinities, as in a mask, count for nothing."""
+    found, wanted = (t if t.is_complex() else t.float() for t in (found, wanted))
+    difference = torch.where(found == wanted, 0, found - wanted).norm()
+    size = torch.where(wanted.isfinite(), wanted, 0).norm().clamp(min=1e-30)
+    return float((difference / size).nan_to_num(math.inf, math.inf))
 
 
 def _gates(router: Group, values: Replay) -> torch.Tensor:

@@ -32,6 +32,8 @@ class Divergence:
     relative_error: float
     #: Whether it is the first that is wrong. If none is, it is only the farthest.
     is_fault: bool
+    #: If none is wrong, the lowest cosine that transformers itself reaches in bfloat16.
+    bfloat16_cosine: float | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -113,7 +114,7 @@ def run(
         torch.manual_seed(seed)
         with record_launches() as launches:
             outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
-        cosine = _least_cosine(outcome)
+        cosine = _least_cosine(outcome.found, outcome.wanted)
         return Run(
             model=source.name,
             device=device,
@@ -132,7 +133,7 @@ def run(
                 Executed(**vars(place), calls=calls, flops=tally.flops[place])
                 for place, calls in tally.calls.items()
             ),
-            divergence=_divergence(conversion, outcome, cosine),
+            divergence=_divergence(conversion, original, outcome, cosine),
         )
 
 
@@ -186,10 +187,10 @@ def _perform(
         ) from error
 
 
-def _least_cosine(outcome: tasks.Outcome) -> float:
+def _least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:
     # Some models rule tokens out with an infinite logit.
-    ruled_out = outcome.wanted.isinf() & (outcome.found == outcome.wanted)
-    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (outcome.found, outcome.wanted))
+    ruled_out = wanted.isinf() & (found == wanted)
+    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (found, wanted))
     return float(torch.cosine_similarity(found, wanted, dim=1, eps=1e-30).nan_to_num(0).min())
 
 
@@ -197,15 +198,23 @@ def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
     return outcome.found.argmax(1) == outcome.wanted.argmax(1)
 
 
-def _divergence(conversion: Conversion, outcome: tasks.Outcome, cosine: float) -> Divergence | None:
+def _divergence(
+    conversion: Conversion, original: torch.nn.Module, outcome: tasks.Outcome, cosine: float
+) -> Divergence | None:
     """If need be, runs the model again with each operation also done on the CPU."""
     is_close = cosine >= LEAST_COSINE
     if conversion.tally.errors is None and not is_close:
         conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
-        outcome.repeat()
+        outcome.repeat(conversion.model)
     errors = conversion.tally.errors or []
     faults = [each for each in errors if each[2] > _FAULTY_ERROR]
     if not faults and (is_close or not errors):
         return None
     place, path, error = faults[0] if faults else max(errors, key=lambda each: each[2])
-    return Divergence(place.kind, path, place.kernel, min(error, 1e9), bool(faults))
+    found = Divergence(place.kind, path, place.kernel, min(error, 1e9), bool(faults))
+    if not faults:
+        # A few models do not run in bfloat16. In place, as nothing uses the original after this.
+        with suppress(RuntimeError):
+            rounded = outcome.repeat(original.to(torch.bfloat16))
+            return replace(found, bfloat16_cosine=_least_cosine(rounded, outcome.wanted))
+    return found

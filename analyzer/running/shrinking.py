@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.inputs.config import clean_config
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry.kinds import KINDS
 from iron_analyze.report.gaps import abstract_formula
@@ -41,8 +42,9 @@ _SPANS = re.compile(r"sliding_window|attention_chunk_size")
 
 def shrunken(source: ModelSource) -> ModelSource:
     """Tries one reduction after another, and keeps each that leaves the operations as they were."""
-    config = json.loads(choose(source).config.to_json_string(use_diff=False))
-    config["architectures"] = [choose(source).model_class.__name__]
+    choice = choose(source)
+    config, _ = clean_config(source.name, json.loads(choice.config.to_json_string(use_diff=False)))
+    config["architectures"] = [choice.model_class.__name__]
     for part in _parts(config):
         part.pop("quantization_config", None)
         part.pop("quantization", None)

@@ -19,9 +19,9 @@ class Outcome:
     #: A row for each step or position: logits, or the last hidden state of a model with no head.
     found: torch.Tensor
     wanted: torch.Tensor
+    #: Gives any other model's rows, on the same tokens.
+    repeat: Callable[[Any], torch.Tensor]
     embedding: list[float] | None = None
-    #: Does the converted model's part again, on the same tokens.
-    repeat: Callable[[], Any] = lambda: None
 
 
 class _Streamer(TextStreamer):
@@ -56,7 +56,8 @@ def generate(
 
     def follow(follower: Any) -> torch.Tensor:
         forced = LogitsProcessorList([_Follow(sequences)])
-        again = follower.generate(**settings, logits_processor=forced, do_sample=False)
+        given = settings | _inputs_for(follower, feed)
+        again = follower.generate(**given, logits_processor=forced, do_sample=False)
         return torch.cat(again["logits"])
 
     new = sequences[0, -len(found) :].tolist()
@@ -65,7 +66,7 @@ def generate(
         text = feed.tokenizer.decode(new, skip_special_tokens=True)
     elif on_text:
         on_text(text)
-    return Outcome(text, found, follow(original), repeat=lambda: follow(model))
+    return Outcome(text, found, follow(original), follow)
 
 
 def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outcome:
@@ -82,7 +83,17 @@ def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outco
     else:
         labels = model.config.id2label or {}
         text = "; ".join(labels.get(best, str(best)) for best in found.argmax(1).tolist())
-    return Outcome(text, found, wanted, embedding, lambda: model(**feed.inputs))
+
+    def repeat(other: Any) -> torch.Tensor:
+        return _rows(other(**_inputs_for(other, feed))[name])
+
+    return Outcome(text, found, wanted, repeat, embedding)
+
+
+def _inputs_for(model: PreTrainedModel, feed: Feed) -> dict[str, torch.Tensor]:
+    """A converted model takes float32, and rounds it where an operator needs that."""
+    dtype = model.dtype if type(next(model.parameters())) is torch.nn.Parameter else torch.float32
+    return {name: t.to(dtype) if t.is_floating_point() else t for name, t in feed.inputs.items()}
 
 
 def _rows(result: torch.Tensor) -> torch.Tensor:

@@ -32,6 +32,7 @@ def _cause(found: Divergence) -> str:
     distance = f"{found.relative_error:.1%} from the CPU's result for the same inputs"
     if found.is_fault:
         return f"the first operation that diverges is {place}, {distance}"
-    return (
-        f"rounding that adds up, as no one operation is wrong; the farthest is {place}, {distance}"
-    )
+    cause = "rounding that adds up, as no one operation is wrong"
+    if found.bfloat16_cosine is not None:
+        cause += f" (transformers itself reaches {found.bfloat16_cosine:.5f} in bfloat16)"
+    return f"{cause}; the farthest is {place}, {distance}"

@@ -1,0 +1,151 @@
+"""Saved models, from Python and from the command line."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+import transformers
+from PIL import Image
+
+import iron_analyze
+from iron_analyze import IronAnalyzeError
+from iron_analyze.running import loading, running
+from iron_analyze.running.launcher import Launcher
+
+
+def command(*words):
+    words = [sys.executable, "-m", "iron_analyze", "run", *map(str, words)]
+    return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def test_a_converted_model_is_called_and_generates_as_the_original(llama):
+    before = {name: weight.clone() for name, weight in llama.state_dict().items()}
+    converted = iron_analyze.convert(llama)
+    tokens = torch.tensor([[5, 9, 33, 12, 7], [8, 8, 21, 40, 6]])
+    found, wanted = converted(tokens).logits, llama(tokens).logits
+    assert type(found) is torch.Tensor
+    assert 0 < (found - wanted).norm() / wanted.norm() < 0.02
+    generated = (model.generate(tokens[:1], max_new_tokens=4) for model in (converted, llama))
+    assert torch.equal(*generated)
+    torch.testing.assert_close(llama.state_dict(), before, rtol=0, atol=0)
+
+
+def test_padding_in_a_batch_is_masked(llama):
+    tokens = torch.tensor([[0, 0, 33, 12, 7], [8, 8, 21, 40, 6]])
+    found, wanted = (
+        model(tokens, attention_mask=(tokens != 0).long()).logits[:, -1]
+        for model in (iron_analyze.convert(llama), llama)
+    )
+    assert (found - wanted).norm() / wanted.norm() < 0.02
+
+
+def test_the_chat_template_is_used_and_the_text_streams(llama, chat_folder):
+    pieces = []
+    found = iron_analyze.run(chat_folder, prompt="w3 w7", max_tokens=4, on_text=pieces.append)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(chat_folder)
+    prompt = tokenizer("user w3 w7 bot", return_tensors="pt").input_ids
+    assert found.text == tokenizer.decode(llama.generate(prompt, max_new_tokens=4)[0, 4:])
+    assert "".join(pieces) == found.text
+    assert len(pieces) > 2
+
+
+def test_the_command_prints_json(chat_folder):
+    done = command(chat_folder, "--prompt", "w1", "--max-tokens", 2, "--json")
+    found = json.loads(done.stdout)
+    assert done.returncode == 0
+    assert len(found["text"].split()) == 2
+    assert found["cosine"] >= 0.999
+    assert found["npu_flops_share"] >= 0.99
+
+
+def test_a_wrong_operator_is_found_with_real_weights(monkeypatch, chat_folder):
+    call = Launcher.__call__
+
+    def faulty(launcher, *given, **named):
+        return call(launcher, *given, **named) * (-1 if launcher.kernel.kind == "attention" else 1)
+
+    monkeypatch.setattr(Launcher, "__call__", faulty)
+    found = iron_analyze.run(chat_folder, prompt="w1", max_tokens=2)
+    assert (found.agrees, found.divergence.path) == (False, "model.layers.0.self_attn")
+
+
+def test_rounding_is_told_from_a_fault(monkeypatch, chat_folder):
+    monkeypatch.setattr(running, "LEAST_COSINE", 1 - 1e-12)
+    found = iron_analyze.run(chat_folder, prompt="w1", max_tokens=2)
+    assert not found.agrees
+    assert not found.divergence.is_fault
+    assert 0.99 < found.divergence.bfloat16_cosine < 1
+
+
+def test_a_sound_is_resampled_and_transcribed_as_transformers_does(tmp_path):
+    torch.manual_seed(0)
+    config = transformers.Wav2Vec2Config(
+        **{"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32, "vocab_size": 4},
+        **{"conv_dim": [16, 16], "conv_kernel": [10, 3], "conv_stride": [5, 2]},
+        **{"num_hidden_layers": 1, "num_conv_pos_embeddings": 8},
+    )
+    transformers.Wav2Vec2ForCTC(config).save_pretrained(tmp_path)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    (tmp_path / "vocab.json").write_text(json.dumps({"<pad>": 0, "A": 1, "B": 2, "|": 3}))
+    transformers.Wav2Vec2CTCTokenizer(tmp_path / "vocab.json").save_pretrained(tmp_path)
+    stereo = np.random.default_rng(0).uniform(-0.5, 0.5, (2400, 2))
+    soundfile.write(tmp_path / "noise.flac", stereo, 48_000)
+    found = iron_analyze.run(tmp_path, input=tmp_path / "noise.flac")
+    assert found.agrees
+    assert found.steps == 79
+    assert set(found.text) & {"A", "B"}
+
+
+def test_an_image_gets_the_class_that_transformers_gives(tmp_path):
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(
+        embedding_size=16, hidden_sizes=[32], depths=[1], id2label=dict(enumerate("abcde"))
+    )
+    model = transformers.ResNetForImageClassification(config).eval()
+    model.save_pretrained(tmp_path)
+    processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 32})
+    processor.save_pretrained(tmp_path)
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 50, 4), np.uint8))
+    image.save(tmp_path / "noise.png")
+    best = model(**processor(image.convert("RGB"), return_tensors="pt")).logits.argmax()
+    found = iron_analyze.run(tmp_path, input=tmp_path / "noise.png")
+    assert (found.text, found.agrees, found.npu_flops_share) == ("abcde"[best], True, 1)
+    with pytest.raises(IronAnalyzeError, match="is not an image"):
+        iron_analyze.run(tmp_path, input=tmp_path / "config.json")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_tokens": 0}, "max_tokens cannot be 0"),
+        ({"prompt": " "}, "the prompt is empty"),
+        ({"input": "absent.png"}, "no such file"),
+        ({"device": "npu9"}, "unknown device"),
+        ({"random_weights": True, "prompt": "w1"}, "makes up its own input"),
+    ],
+)
+def test_bad_options_are_refused(chat_folder, options, message):
+    with pytest.raises(IronAnalyzeError, match=message):
+        iron_analyze.run(chat_folder, **options)
+
+
+def test_pickled_weights_are_not_loaded(llama, chat_folder):
+    (chat_folder / "model.safetensors").unlink()
+    torch.save(llama.state_dict(), chat_folder / "pytorch_model.bin")
+    done = command(chat_folder)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "pickled ones are never loaded" in " ".join(done.stderr.split())
+
+
+def test_weights_too_large_are_refused_before_they_are_read(monkeypatch, chat_folder):
+    (chat_folder / "model.safetensors").write_text("not weights")
+    with pytest.raises(IronAnalyzeError, match="cannot load the weights"):
+        iron_analyze.run(chat_folder)
+    monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    with pytest.raises(IronAnalyzeError, match=r"needs .* of memory"):
+        iron_analyze.run(chat_folder)
