@@ -16,6 +16,7 @@ CASES = {
     "odd sizes": ((3, 9, 15, 17), (17, 9, 2, 3), {"stride": (2, 1), "padding": (3, 1)}),
     "dilated": ((1, 8, 40, 40), (8, 8, 3, 3), {"dilation": 36, "padding": 36}),
     "grouped": ((2, 24, 9, 10), (30, 8, 3, 3), {"groups": 3, "padding": 1}),
+    "ResNeXt": ((1, 128, 28, 28), (128, 4, 3, 3), {"groups": 32, "padding": 1}),
     "two filters a channel": ((2, 6, 9, 33), (12, 1, 5, 5), {"groups": 6, "padding": 2}),
     "depthwise, stride 3": ((1, 4, 20, 20), (4, 1, 3, 3), {"groups": 4, "stride": 3}),
     "ResNet stem": ((1, 3, 64, 224), (64, 3, 7, 7), {"stride": 2, "padding": 3}),

@@ -74,7 +74,7 @@ class Dense:
     @property
     def fits(self) -> bool:
         spread, patches = self.spread, self.patches
-        tiles = [patches.planes * patches.window.size, self._weight_tile] * 2
+        tiles = [patches.sent * patches.window.size, self._weight_tile] * 2
         tiles += [spread.channels * spread.results] * self.output_buffers
         settings = _FIXED_SETTINGS + patches.table_size(self.chunk)
         return fits_core(tiles, self._scratch, self._sums, settings)
@@ -96,7 +96,8 @@ class Dense:
     def elements(self) -> int:
         """All that cross DRAM."""
         spread, patches = self.spread, self.patches
-        inputs = patches.planes * self.window.size * spread.position_parts
+        readers = spread.position_parts * spread.convolution.bundle
+        inputs = patches.sent * self.window.size * readers
         weights = self._chunks * self._weight_tile * spread.channel_parts
         outputs = spread.channels * spread.results * spread.position_parts * spread.channel_parts
         return spread.tiles * (math.prod(patches.step_grid) * (inputs + weights) + outputs)
@@ -138,14 +139,14 @@ class Dense:
         moves = tuple(axis.stride * stride for axis, stride in zip(axes, strides, strict=True))
         taps = (z.dilation * strides[0], y.dilation * strides[1], self.patches.planes * channel)
         loops = spread.tile_loops(group, 0, image, moves)
-        loops += *zip(self.patches.step_grid, taps, strict=True), *window.loops(self.patches.planes)
+        loops += tuple(zip(self.patches.step_grid, taps, strict=True))
+        bundle = window.convolution.bundle, window.convolution.in_channels * channel
+        loops += bundle, *window.loops(self.patches.sent)
         streams = (
-            Stream(
-                first * image + window.offset(tuple(starts)), loops, (tuple(spread.cores_of(i)),)
-            )
+            Stream(first * image + window.offset(tuple(starts)), loops, spread.readers_of(i))
             for i, (first, *starts) in enumerate(spread.starts)
         )
-        return Flow(self.patches.planes * window.size, tuple(streams))
+        return Flow(self.patches.sent * window.size, tuple(streams))
 
     def _weights(self) -> Flow:
         spread = self.spread

@@ -60,10 +60,13 @@ class Convolution(NamedTuple):
     in_channels: int
     out_channels: int
     axes: tuple[Axis, ...]
+    #: The true groups that count as one. Each has `in_channels`, and a share of `out_channels`.
+    bundle: int = 1
 
     @property
     def input_shape(self) -> Shape:
-        return self.batch, self.groups, self.in_channels, *(axis.size for axis in self.axes)
+        channels = self.bundle * self.in_channels
+        return self.batch, self.groups, channels, *(axis.size for axis in self.axes)
 
     @property
     def output_shape(self) -> Shape:
@@ -76,6 +79,12 @@ class Convolution(NamedTuple):
     @property
     def phases(self) -> int:
         return math.prod(axis.phases for axis in self.axes)
+
+    def bundled(self, count: int) -> "Convolution":
+        """Narrow groups have too few channels to share out, so cores take one each of a bundle."""
+        return self._replace(
+            groups=self.groups // count, out_channels=count * self.out_channels, bundle=count
+        )
 
     def flattened(self) -> "Convolution":
         """A pointwise convolution sees its positions as one row, which tiles with less waste."""

@@ -108,12 +108,13 @@ class ConvolutionOperator:
         convolution = Convolution(batch, self.groups, inputs, outputs // self.groups, in_three)
         convolution = convolution.flattened()
         tiling, plan = plan_convolution(convolution, Machine.current(self.bfp16))
+        convolution = tiling.window.convolution
 
         def arrange() -> Array:
             kernel = (axis.kernel for axis in in_three)
             biases = np.zeros(outputs, bfloat16) if bias is None else bias
-            grouped = weight.array.reshape(self.groups, -1, inputs, *kernel)
-            return tiling.arrange(grouped, biases.reshape(self.groups, -1))
+            grouped = weight.array.reshape(convolution.groups, -1, inputs, *kernel)
+            return tiling.arrange(grouped, biases.reshape(convolution.groups, -1))
 
         x = x.reshape(convolution.input_shape)
         result = iron.zeros(plan.outputs.size, dtype=bfloat16)

@@ -18,10 +18,12 @@ struct Patches {
 };
 
 // Turns 16 positions of eight planes into 16 rows of a panel. Odd planes start `skew` values late.
+// Plane `last` stands in for those after it.
 template <bool AlignedLoads, bool AlignedStores>
-MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, unsigned skew, bfloat16 *to) {
+MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, unsigned skew, unsigned last,
+                                bfloat16 *to) {
   const auto one = [&](unsigned i) {
-    const bfloat16 *at = from + i * plane + i % 2 * skew;
+    const bfloat16 *at = from + (i < last ? i : last) * plane + i % 2 * skew;
     return AlignedLoads ? aie::load_v<HALF>(at) : aie::load_unaligned_v<HALF>(at);
   };
   const auto two = [&](unsigned i) { return aie::concat(one(i), one(i + 1)); };
@@ -40,22 +42,22 @@ MM_INLINE void interleave_block(const bfloat16 *from, unsigned plane, unsigned s
 }
 
 MM_INLINE void interleave(const bfloat16 *planes, unsigned size, unsigned skew, unsigned count,
-                          mm::Panels<bfloat16> panels) {
+                          unsigned last, mm::Panels<bfloat16> panels) {
   const mm::Walk across{count / PANEL, PANEL * size, PANEL * panels.height};
   const unsigned used = size - skew;
   const mm::Walk down{used / HALF, HALF, HALF * PANEL};
   if (used % HALF == 0) {
     return mm::for_each(planes, panels.data, across, down, [&](const bfloat16 *from, bfloat16 *to) {
-      interleave_block<true, true>(from, size, 0, to);
+      interleave_block<true, true>(from, size, 0, last, to);
     });
   }
   mm::for_each(planes, panels.data, across, down, [&](const bfloat16 *from, bfloat16 *to) {
-    interleave_block<false, true>(from, size, skew, to);
+    interleave_block<false, true>(from, size, skew, last, to);
   });
   // The last block goes back over the one before, so as not to read past the tile.
   mm::for_each(planes + used - HALF, panels.at(used - HALF, 0), mm::ONCE, across,
                [&](const bfloat16 *from, bfloat16 *to) {
-                 interleave_block<false, false>(from, size, skew, to);
+                 interleave_block<false, false>(from, size, skew, last, to);
                });
 }
 
@@ -94,7 +96,9 @@ MM_INLINE void stage(const Patches &s, bfloat16 *scratch, const bfloat16 *input,
                      int z, int y, int x) {
   const Window &window = s.window;
   if (s.interleaved) {
-    interleave(input, window.size, s.skew, s.planes, {scratch, s.plane});
+    // As `Patches.sent` has it.
+    const unsigned last = mm::round_up(s.in_channels, 2) - 1;
+    interleave(input, window.size, s.skew, s.planes, last, {scratch, s.plane});
     if (s.in_channels - channel < s.planes)
       mm::clear_columns({scratch, s.plane}, s.in_channels - channel, s.planes);
   } else {

@@ -14,6 +14,7 @@ import numpy as np
 from iron_analyze.operators.common.convolution.geometry import Shape, Window
 from iron_analyze.operators.common.host import Array
 from iron_analyze.operators.common.plan import BAND, COLUMNS, LANES, PANEL, ROWS, ceil_div, round_up
+from iron_analyze.operators.common.streams import WORD
 from iron_analyze.operators.common.weights import padded
 
 
@@ -27,6 +28,12 @@ class Patches:
     #: At a stride of one or two, the interleaved window can be multiplied where it lies.
     #: Otherwise patches are gathered, band by band.
     in_place: bool = False
+
+    @functools.cached_property
+    def sent(self) -> int:
+        """Fewer than `planes` if all the channels do not fill one unit."""
+        channels = round_up(self.window.convolution.in_channels, WORD)
+        return channels if self.interleaved and channels < PANEL else self.planes
 
     @functools.cached_property
     def _is_flat(self) -> bool:

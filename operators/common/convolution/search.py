@@ -41,23 +41,28 @@ Positions = tuple[Cut, tuple[Cut, ...]]
 
 
 def best_dense(convolution: Convolution, machine: Machine) -> Dense:
-    spreads = sorted(_spreads(convolution, machine), key=lambda each: _rough_seconds(each, machine))
-    best, least, tried = None, math.inf, 0
-    for spread in spreads:
-        options = [dense for patches in _patchings(spread) for dense in _chunked(spread, patches)]
-        for dense in options:
-            if (seconds := _seconds(dense, machine, least)) < least:
-                best, least = dense, seconds
-        tried += bool(options)
-        if best and tried >= _SPREADS_TRIED:
-            break
+    positions = _position_cuts(convolution, machine)
+    best, least = None, math.inf
+    for family in (_spreads, _bundled_spreads):
+        spreads = filter(_has_room, family(convolution, positions, machine))
+        tried = 0
+        for spread in sorted(spreads, key=lambda each: _rough_seconds(each, machine)):
+            options = [dense for each in _patchings(spread) for dense in _chunked(spread, each)]
+            for dense in options:
+                if (seconds := _seconds(dense, machine, least)) < least:
+                    best, least = dense, seconds
+            tried += bool(options)
+            if best and tried >= _SPREADS_TRIED:
+                break
     assert best, "operator.toml admits only convolutions that have a plan"
     return best
 
 
-def _spreads(convolution: Convolution, machine: Machine) -> Iterator[Spread]:
+def _spreads(
+    convolution: Convolution, positions: list[Positions], machine: Machine
+) -> Iterator[Spread]:
     outputs, phases = convolution.out_channels, convolution.phases
-    for images, cuts in _position_cuts(convolution, machine):
+    for images, cuts in positions:
         parts = math.prod(cut.parts for cut in (images, *cuts))
         results = cuts[1].results * cuts[2].results
         for streams, sharing in _channel_grids(parts, machine):
@@ -67,9 +72,25 @@ def _spreads(convolution: Convolution, machine: Machine) -> Iterator[Spread]:
                 # A tile must be whole words.
                 channels = round_up(channels, WORD // math.gcd(results, WORD))
                 used = ceil_div(outputs, round_up(share, channels) * sharing)
-                spread = Spread(convolution, images, cuts, used, sharing, channels)
-                if 8 * spread.positions * spread.width < L1_BYTES:
-                    yield spread
+                yield Spread(convolution, images, cuts, used, sharing, channels)
+
+
+def _bundled_spreads(
+    convolution: Convolution, positions: list[Positions], machine: Machine
+) -> Iterator[Spread]:
+    count = max(n for n in range(1, CORES_PER_COLUMN + 1) if convolution.groups % n == 0)
+    for images, cuts in positions if count > 1 else ():
+        spread = Spread(
+            convolution.bundled(count), images, cuts, count, 1, convolution.out_channels
+        )
+        # Each part takes most of the channels of a memory tile.
+        if spread.position_parts <= machine.columns:
+            yield spread
+
+
+def _has_room(spread: Spread) -> bool:
+    """The sums may take up to half of a core's memory."""
+    return 8 * spread.positions * spread.width < L1_BYTES
 
 
 def _position_cuts(convolution: Convolution, machine: Machine) -> list[Positions]:
@@ -129,6 +150,7 @@ def _rough_seconds(spread: Spread, machine: Machine) -> float:
     moving = inputs / 5 + height * (gathering * depth / PANEL**2 + spread.width / 3)
     cycles = chunks * chunk + moving
     joined = min(spread.channel_parts, CORES_PER_COLUMN)
+    inputs *= convolution.bundle
     busiest = max(inputs, weights * spread.sharing, outputs * joined)
     moved = (inputs + outputs * spread.channel_parts) * spread.position_parts
     moved += weights * spread.channel_parts

@@ -21,7 +21,7 @@ from iron_analyze.operators.common.weights import padded
 
 @dataclass(frozen=True)
 class Spread:
-    """Who makes which outputs. Cores that share positions get the same windows."""
+    """Who makes which outputs. Cores that share positions share a stream of windows."""
 
     convolution: Convolution
     images: Cut
@@ -84,6 +84,11 @@ class Spread:
 
     def cores_of(self, position_part: int) -> range:
         return range(position_part * self.channel_parts, (position_part + 1) * self.channel_parts)
+
+    def readers_of(self, position_part: int) -> tuple[tuple[int, ...], ...]:
+        """All get the same windows, unless each has its own group of a bundle."""
+        cores = self.cores_of(position_part)
+        return tuple(zip(cores)) if self.convolution.bundle > 1 else (tuple(cores),)
 
     def tile_loops(self, group: int, channels: int, image: int, axes: Shape) -> Loops:
         """The loops over output tiles, in a tensor that each step moves through by these."""
