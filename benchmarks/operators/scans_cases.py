@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from benchmarks.operators.measuring import Case, Work
 from iron_analyze.operators.common.recurrence import samples
 from iron_analyze.operators.gated_delta_rule.op import GatedDeltaRule
@@ -27,16 +25,9 @@ def work(name: str, batch: int, tokens: int, *sizes: int) -> Work:
     operator, reference, sample, products = OPERATORS[name]
     operands = sample(batch, tokens, *sizes)
     y, state = reference(**operands)
-    # Mamba-2's results differ a hundredfold between heads and tokens: each row is judged by its own.
-    size = np.sqrt(np.mean(y**2, -1, keepdims=True)) if name == "ssd_scan" else 1
-
-    def run() -> tuple[Any, Any]:
-        results, new_state = operator()(**operands)
-        return results / size, new_state
-
     return Work(
-        run,
-        (y / size, state),
+        lambda: operator()(**operands),
+        (y, state),
         bytes=sum(each.nbytes for each in operands.values()) + 2 * y.size + state.nbytes,
         macs=products * tokens * state.size,
         unit="lanes",
@@ -67,5 +58,6 @@ CASES = [
     *ssd("Mamba-2: 128/8 heads of 64 x 128", 128, 8, 64, 128, prompt=512),
     *ssd("Falcon-H1 1.5B: 48/1 heads of 64 x 256", 48, 1, 64, 256, prompt=512),
     *ssd("Nemotron-H 56B: 256/8 heads of 64 x 256", 256, 8, 64, 256),
+    *ssd("128/8 heads of 80 x 128", 128, 8, 80, 128),
     *ssd("Zamba2: 8/1 heads of 640 x 64", 8, 1, 640, 64),
 ]

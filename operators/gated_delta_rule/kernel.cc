@@ -58,7 +58,8 @@ VM_INLINE void prepare_rows(const float *__restrict g, const bfloat16 *__restric
     scratch->row_decays.put(row, decay);
     vm::store(scratch->decayed_q + row, multiply(split(decay), vm::load(q + row).lanes));
     vm::store(scratch->decayed_k + row, multiply(split(decay), vm::load(k + row).lanes));
-  } while ((row += LANES) != rows);
+  }
+  while ((row += LANES) != rows);
 }
 
 // q @ S and k @ S.

@@ -48,9 +48,7 @@ VM_INLINE Real advance_block(const float *a, float *block, unsigned rows, const 
     const Real written = multiply(value, vm::spread(b[row]).lanes);
     const Real after = decay.onto(decay.kept_of(before) + written, split(before));
     store(block + row * LANES, after);
-    const auto [high, low] = split(after);
-    read.add(row, chain, high);
-    read.add(row, chain, low);
+    read.add(row, chain, split(after));
   });
   return read.total();
 }
@@ -81,7 +79,8 @@ extern "C" void advance(const int32_t *words, const bfloat16 *__restrict tile,
     prepare(x, s.own<bfloat16>(tile, index, DT), load(d_and_bias + LANES), count, tokens);
     repeat(count, [&](size_t t) SCAN_INLINE {
       const Real read = advance_block(a, block, rows, tokens[t], b + t * rows, c + t * rows);
-      const Real ungated = multiply_add(read, split(load(d_and_bias)), vm::load(x + t * LANES).lanes);
+      const Real ungated =
+          multiply_add(read, split(load(d_and_bias)), vm::load(x + t * LANES).lanes);
       store(tokens[t].ungated, ungated);
       vm::store(y + t * LANES, ungated);
     });

@@ -52,10 +52,11 @@ extern "C" void advance(const int32_t *words, const bfloat16 *__restrict tile,
     repeat(tokens, [&](size_t t) SCAN_INLINE {
       const Vector x = vm::load(inputs + t * LANES).lanes;
       const Vector value = multiply(parts(scratch.steps[t]), x).rounded();
+      // One large step can dominate the state, so that the sum cancels: it takes both parts.
       WeightedSum read(c + t * pitch);
       update(state + index * rows * LANES, rows, scratch.decays, t, b + t * pitch, value,
              [&](size_t row, unsigned chain, const Real &before, const Real &)
-                 SCAN_INLINE { read.add(row, chain, before.rounded()); });
+                 SCAN_INLINE { read.add(row, chain, split(before)); });
       const Real own = multiply(parts(scratch.own[t]), x);
       vm::store(y + t * LANES, multiply_add(own, parts(scratch.past[t]), split(read.total())));
     });

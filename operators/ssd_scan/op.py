@@ -19,6 +19,7 @@ from iron_analyze.operators.common.recurrence.tiling import Field, Recurrence, f
 from iron_analyze.operators.ssd_scan.design import ssd_scan
 
 _SCRATCH_BYTES = 704
+_FEW_TOKENS = 32
 
 
 class SsdScan:
@@ -65,7 +66,9 @@ class SsdScan:
         groups, state_size = b.shape[2:]
         if heads % groups:
             raise ValueError(f"the {groups} groups must divide the {heads} heads")
-        blocks = ceil_div(head_dim, LANES)
+        # For a few tokens, half-empty vectors cost less than padding the state.
+        lanes = LANES // 2 if head_dim % LANES == LANES // 2 and tokens <= _FEW_TOKENS else LANES
+        blocks = ceil_div(head_dim, lanes)
 
         def by_block(array: Array) -> Array:
             return by_group(array.reshape(*array.shape[:2], groups, -1, array.shape[-1]))
@@ -74,23 +77,23 @@ class SsdScan:
         fields = {
             "b": by_group(b),
             "c": by_group(c),
-            "x": by_block(in_blocks(x)),
+            "x": by_block(in_blocks(x, lanes)),
             "dt": by_block(dt.repeat(blocks, 2)[..., None]),
             "head": by_block(np.tile(weights.repeat(blocks, 0), (batch, 1, 1, 1))),
         }
         # A head fills whole blocks.
-        shape = (batch, heads, blocks * LANES, state_size)
+        shape = (batch, heads, blocks * lanes, state_size)
         old = np.zeros(shape, np.float32) if state is None else padded(state, *shape)
-        recurrence = self._recurrence(state_size)
+        recurrence = self._recurrence(state_size, lanes)
         y, new = launch(ssd_scan, recurrence, fields, old.reshape(batch * groups, -1, state_size))
         y = y.reshape(batch, groups, tokens, -1).swapaxes(1, 2).reshape(batch, tokens, heads, -1)
         new = np.ascontiguousarray(new.reshape(shape)[:, :, :head_dim])
-        if head_dim % LANES:
+        if head_dim % lanes:
             counted(old)
             counted(new)
         return np.ascontiguousarray(y[..., :head_dim]), new
 
-    def _recurrence(self, state_size: int) -> Recurrence:
+    def _recurrence(self, state_size: int, lanes: int) -> Recurrence:
         rows = round_up(state_size, ROWS)
         return Recurrence(
             shared=tuple(Field(name, bfloat16, round_up(rows, LANES)) for name in "bc"),
@@ -102,7 +105,8 @@ class SsdScan:
             rows=rows,
             transposed=True,
             scratch_bytes=_SCRATCH_BYTES,
-            token_cycles=(130, 4.4 * rows + 120),
+            token_cycles=(130, 6.6 * rows + 120),
             tile_cycles=(60, 500),
             options=tuple(map(float_word, self.step_limit)),
+            lanes=lanes,
         )

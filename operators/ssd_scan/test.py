@@ -14,6 +14,7 @@ SHAPES = {
     "odd": (3, 17, 6, 2, 33, 5),
     "Falcon-H1 prefill": (1, 9, 48, 1, 64, 256),
     "Mamba-2 decode": (1, 1, 128, 8, 64, 128),
+    "half a block": (2, 3, 6, 2, 80, 128),
     "Zamba2 decode": (1, 1, 8, 1, 640, 64),
 }
 
@@ -34,7 +35,7 @@ def test_a_clamped_step_and_no_first_state(given, limit):
 
 def test_decode_continues_a_prefill():
     axes = dict.fromkeys(["x", "dt", "b", "c"], 1)
-    assert_continues(SsdScan(), sample(2, 22, 6, 2, 64, 32), axes, prompt=19)
+    assert_continues(SsdScan(), sample(2, 36, 6, 2, 48, 32), axes, prompt=33)
 
 
 @pytest.mark.parametrize("is_idle", [False, True])

@@ -114,7 +114,11 @@ def drawn(kind, draw):
         return sizes | {"channels": size(900), "state_size": rows(128), "gate": size(2) == 1}
     sizes["heads"] = groups * size(4)
     if kind == "ssd_scan":
-        return sizes | {"groups": groups, "head_dim": size(100), "state_size": rows(256)}
+        return sizes | {
+            "groups": groups,
+            "head_dim": draw.choice([size(100), 48]),
+            "state_size": rows(256),
+        }
     sizes |= {"key_heads": groups, "key_dim": rows(256), "value_dim": size(300)}
     return sizes | {"channel_decay": size(2) == 1}
 

@@ -3,7 +3,7 @@
 import torch
 
 from iron_analyze.running.bindings.windows import argument
-from iron_analyze.running.launcher import Float32, Launcher
+from iron_analyze.running.launcher import Float32, Launcher, UnboundError
 from iron_analyze.scan.recognise.group import Group
 from iron_analyze.scan.replay import Replay
 
@@ -36,6 +36,8 @@ class _Arguments:
 
 def selective_scan(group: Group, values: Replay, launch: Launcher) -> None:
     given, sizes = _Arguments(group, values), group.attributes
+    if not any(map(given.node.argument, ("delta_softplus", "dt_softplus"))):
+        raise UnboundError("its time step does not go through softplus")
     batch, channels, states = sizes["batch"], sizes["channels"], sizes["state_size"]
     results = launch(
         *(given.tensor(name, batch, channels, -1) for name in ("hidden_states", "dt")),
@@ -69,4 +71,4 @@ def gated_delta_rule(group: Group, values: Replay, launch: Launcher) -> None:
     given = _Arguments(group, values)
     names = ("query", "key", "value", "g", "beta")
     q, k, v, decay, beta = (values.get(given.node.argument(name)) for name in names)
-    given.deliver(launch(q, k, v, Float32(decay), beta, given.state()))
+    given.deliver(launch(q, k, v, Float32(decay.float()), beta, given.state()))

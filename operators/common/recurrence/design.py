@@ -19,8 +19,8 @@ from aie.iron.controlflow import range_
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN, LANES
 from iron_analyze.operators.common.recurrence.tiling import Tiling
 from iron_analyze.operators.common.streams import Stream
-from iron_analyze.operators.common.teams import Settings, chain, declare, placed_worker, with_next
-from iron_analyze.operators.common.wiring import QUEUED, array_type
+from iron_analyze.operators.common.teams import Settings, chain, declare, with_next
+from iron_analyze.operators.common.wiring import QUEUED, array_type, placed_worker
 
 _FOLDER = Path(__file__).parent
 
@@ -94,7 +94,7 @@ def build_design(tiling: Tiling, kernel: Path) -> Any:
 
 def _job(tiling: Tiling, member: int) -> Callable[..., None]:
     recurrence, blocks, parts = tiling.recurrence, tiling.core_blocks, tiling.parts
-    rows, share = recurrence.rows, LANES // parts
+    rows, share = recurrence.rows, recurrence.lanes // parts
     block, part_step = rows * LANES, share * (1 if recurrence.transposed else rows)
 
     def body(ends: list[Any], buffers: list[Any], functions: list[Any]) -> None:

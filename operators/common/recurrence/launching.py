@@ -49,11 +49,11 @@ def by_group(array: Array) -> Array:
     return array.swapaxes(1, 2).reshape(-1, array.shape[1], *array.shape[3:])
 
 
-def in_blocks(array: Array) -> Array:
+def in_blocks(array: Array, width: int = LANES) -> Array:
     """Cuts the last axis into blocks of lanes."""
     *outer, lanes = array.shape
-    blocks = ceil_div(lanes, LANES)
-    return padded(array, *outer, blocks * LANES).reshape(*outer, blocks, LANES)
+    blocks = ceil_div(lanes, width)
+    return padded(array, *outer, blocks * width).reshape(*outer, blocks, width)
 
 
 def launch(
@@ -71,8 +71,9 @@ def launch(
     """
     groups, lanes = len(state), state.shape[1 if recurrence.transposed else 2]
     tokens = max(field.shape[1] for field in fields.values())
-    tiling = plan(recurrence, groups, ceil_div(lanes, LANES), tokens, Machine.current())
-    group_shape = [recurrence.rows, tiling.padded[1] * LANES][:: -1 if recurrence.transposed else 1]
+    width = recurrence.lanes
+    tiling = plan(recurrence, groups, ceil_div(lanes, width), tokens, Machine.current())
+    group_shape = [recurrence.rows, tiling.padded[1] * width][:: -1 if recurrence.transposed else 1]
     planes = [state] if weights is None else [weights[None], state]
     old = np.zeros((len(planes) - 1 + tiling.padded[0], *group_shape), np.float32)
     for first, plane in enumerate(planes):
@@ -106,12 +107,13 @@ def _tiles(tiling: Tiling, fields: Mapping[str, Array]) -> Array:
             whole = padded(array, groups, steps * tokens, blocks, field.size)
             cut = whole.reshape(*outer, across, tiling.job_blocks, -1)
             records["blocks"][field.name] = cut.transpose(0, 4, 2, 1, 5, 3, 6)
-    return raw[tuple(np.transpose(tiling.places()))]
+    in_order: Array = raw[tuple(np.transpose(tiling.places()))]
+    return in_order
 
 
 def _untiled(tiling: Tiling, results: Array) -> Array:
     tile = (tiling.job_groups, tiling.job_blocks, tiling.tile_tokens, LANES)
     grid = np.empty((*tiling.grid, tiling.steps, *tile), bfloat16)
     grid[tuple(np.transpose(tiling.places()))] = results.reshape(-1, tiling.steps, *tile)
-    ordered = counted(grid).transpose(0, 3, 2, 5, 1, 4, 6)
+    ordered = counted(grid)[..., : tiling.recurrence.lanes].transpose(0, 3, 2, 5, 1, 4, 6)
     return ordered.reshape(tiling.padded[0], tiling.steps * tiling.tile_tokens, -1)

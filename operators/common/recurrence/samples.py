@@ -61,7 +61,7 @@ def ssd_scan(
     }
 
 
-def _spread(low: float, high: float, *shape: int) -> NDArray[np.float32]:
+def _spread(low: float, high: float, *shape: int) -> NDArray[Any]:
     """Evenly in their logarithms."""
     logarithms = np.random.default_rng([1, *shape]).uniform(np.log(low), np.log(high), shape)
     return np.exp(logarithms).astype(np.float32)

@@ -114,9 +114,8 @@ constexpr unsigned ROWS_AT_ONCE = 4;
 template <class Visit>
 VM_INLINE void for_each_row(unsigned rows, Visit visit) {
   size_t first = 0;
-  MM_ROLLED do {
-    MM_UNROLL for (unsigned i = 0; i < ROWS_AT_ONCE; i++) visit(first + i, i % 2);
-  } while ((first += ROWS_AT_ONCE) != rows);
+  MM_ROLLED do { MM_UNROLL for (unsigned i = 0; i < ROWS_AT_ONCE; i++) visit(first + i, i % 2); }
+  while ((first += ROWS_AT_ONCE) != rows);
 }
 
 // The sum of a block's rows, each times its weight. Two chains hide the multiplier's latency.
@@ -128,6 +127,11 @@ class WeightedSum {
     sums_[chain] = aie::mac(sums_[chain], x, vm::spread(weights_[row]).lanes);
   }
 
+  VM_INLINE void add(size_t row, unsigned chain, const Parts &x) {
+    add(row, chain, x.high);
+    add(row, chain, x.low);
+  }
+
   VM_INLINE Real total() const { return Real(sums_[0]) + Real(sums_[1]); }
 
  private:
@@ -135,7 +139,7 @@ class WeightedSum {
   Accum sums_[2] = {aie::zeros<accfloat, LANES>(), aie::zeros<accfloat, LANES>()};
 };
 
-// `decayed(row number, row)` decays a row, and `seen(row number, chain, before, after)` may read it.
+// `decayed(row, numbers)` decays a row, and `seen(row, chain, before, after)` may read it.
 template <class Decayed, class Seen>
 VM_INLINE void update(float *block, unsigned rows, Decayed decayed, const bfloat16 *write,
                       const Vector &value, Seen seen) {
@@ -193,7 +197,8 @@ VM_INLINE void take_products(const DotProduct (&products)[Count], size_t tokens,
 // ------------------------------------------------------------------- To and from the host
 
 VM_INLINE void copy(const float *__restrict from, float *__restrict to, size_t count) {
-  repeat(count / LANES, [&](size_t i) SCAN_INLINE { store(to + i * LANES, load(from + i * LANES)); });
+  repeat(count / LANES,
+         [&](size_t i) SCAN_INLINE { store(to + i * LANES, load(from + i * LANES)); });
 }
 
 // Turns `count` squares of 4 x 4 about their diagonals.
@@ -212,22 +217,23 @@ VM_INLINE void transpose(const float *__restrict from, size_t from_pitch, size_t
 
 }  // namespace scan
 
-// A piece holds `share` / 32 of a block: some rows or, if the host keeps a block as 32 x `rows`
-// and the kernel defines SCAN_TRANSPOSED as true, some lanes. `start` is its first number's place.
+// A piece holds `share` x `rows` numbers, of which the first belongs at `start`. They are whole
+// rows or, if the kernel defines SCAN_TRANSPOSED as true, `share` lanes one after another.
 
-extern "C" void take_piece(const bfloat16 *__restrict piece, float *__restrict state,
-                           int32_t start, int32_t share, int32_t rows) {
+extern "C" void take_piece(const bfloat16 *__restrict piece, float *__restrict state, int32_t start,
+                           int32_t share, int32_t rows) {
   using scan::LANES;
   const float *from = reinterpret_cast<const float *>(piece);
   const size_t lanes = share, size = rows;
   if (!SCAN_TRANSPOSED) return scan::copy(from, state + start, lanes * size);
   scan::repeat(lanes / 4, [&](size_t i) SCAN_INLINE {
-    scan::transpose(from + 4 * i * size, size, 4, state + start + 4 * i, LANES, 4 * LANES, size / 4);
+    scan::transpose(from + 4 * i * size, size, 4, state + start + 4 * i, LANES, 4 * LANES,
+                    size / 4);
   });
 }
 
-extern "C" void give_piece(const float *__restrict state, bfloat16 *__restrict piece,
-                           int32_t start, int32_t share, int32_t rows) {
+extern "C" void give_piece(const float *__restrict state, bfloat16 *__restrict piece, int32_t start,
+                           int32_t share, int32_t rows) {
   using scan::LANES;
   float *to = reinterpret_cast<float *>(piece);
   const size_t lanes = share, size = rows;

@@ -39,7 +39,10 @@ _PIECE_CYCLES, _COPY_CYCLES, _TRANSPOSE_CYCLES = 50, 2.2, 16
 
 
 class Field(NamedTuple):
-    """`size` numbers for each token of a tile, or for all of them together."""
+    """`size` numbers for each token of a tile, or for all of them together.
+
+    A kernel loads a whole vector from one that has a number per token, so that is never the last.
+    """
 
     name: str
     dtype: Any
@@ -64,6 +67,8 @@ class Recurrence:
     options: tuple[int, ...] = ()
     #: Whether each block has weights of its own shape, which all groups share.
     weighted: bool = False
+    #: The lanes of a block that are in use. Only a transposed block may leave some idle.
+    lanes: int = LANES
 
 
 @dataclass(frozen=True)
@@ -117,12 +122,13 @@ class Tiling:
 
     @property
     def block_bytes(self) -> int:
-        return 4 * LANES * self.recurrence.rows
+        """As it travels."""
+        return 4 * self.recurrence.lanes * self.recurrence.rows
 
     @property
     def resident_bytes(self) -> int:
         """Of a core's weights and state."""
-        return (self.recurrence.weighted + 1) * self.core_blocks * self.block_bytes
+        return (self.recurrence.weighted + 1) * self.core_blocks * 4 * LANES * self.recurrence.rows
 
     @property
     def result_bytes(self) -> int:
@@ -158,7 +164,7 @@ class Tiling:
 
     def places(self) -> list[tuple[int, int]]:
         """In the grid, in the order in which they are run: one that steps evenly through DRAM."""
-        places = list(itertools.product(*map(range, self.grid)))
+        places = list(itertools.product(range(self.grid[0]), range(self.grid[1])))
         is_in_order = self.recurrence.transposed and not self.recurrence.weighted
         return places if is_in_order else sorted(places, key=lambda at: at[::-1])
 
@@ -196,16 +202,15 @@ def float_word(value: float) -> int:
 
 
 def _offset(record: np.dtype[Any], name: str) -> int:
-    return int((record.fields or {})[name][1])
+    assert record.fields is not None
+    return int(record.fields[name][1])
 
 
-def _record(members: list[tuple[str, Any, tuple[int, ...]]], margin: int = 0) -> np.dtype[Any]:
+def _record(members: list[tuple[str, Any, tuple[int, ...]]]) -> np.dtype[Any]:
     formats = [np.dtype((dtype, shape)) for _, dtype, shape in members]
     *offsets, end = 0, *itertools.accumulate(round_up(f.itemsize, _ALIGNMENT) for f in formats)
     names = [name for name, _, _ in members]
-    return np.dtype(
-        {"names": names, "formats": formats, "offsets": offsets, "itemsize": end + margin}
-    )
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": end})
 
 
 @functools.lru_cache(maxsize=4096)
@@ -215,8 +220,7 @@ def _tile(recurrence: Recurrence, tokens: int, groups: int, blocks: int) -> np.d
 
     block = _record(members(recurrence.own))
     group = _record([*members(recurrence.shared), ("blocks", block, (blocks,))])
-    # A kernel loads a whole vector from a field that has one number for each token.
-    return _record([("groups", group, (groups,))], margin=_ALIGNMENT)
+    return _record([("groups", group, (groups,))])
 
 
 @functools.lru_cache(maxsize=256)
@@ -241,7 +245,8 @@ def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> I
         for cores in range(1, min(blocks, CORES_PER_COLUMN // job_groups) + 1)
     ]
     lengths = sorted({balanced(tokens, most) for most in range(1, MAX_TILE_TOKENS + 1)})
-    parts = [n for n in (1, 2, 4, 8) if n == 1 or recurrence.rows >= 8 * n]
+    most_parts = min(max(recurrence.rows // 8, 1), recurrence.lanes // 4)
+    parts = [count for count in (1, 2, 4, 8) if count <= most_parts]
     for team, pieces, depth in itertools.product(teams, parts, (1, 2)):
         for core_blocks in range(1, ceil_div(blocks, team[1]) + 1):
             sizes = (recurrence, groups, blocks, tokens, 1, *team, core_blocks, pieces, depth)
@@ -255,8 +260,9 @@ def _seconds(tiling: Tiling, machine: Machine) -> float:
     recurrence, turns = tiling.recurrence, tiling.turns
     rounds, loads = ceil_div(tiling.job_count, tiling.columns), recurrence.weighted + turns
     pieces = tiling.parts * _PIECE_CYCLES
-    moving = recurrence.rows * (_TRANSPOSE_CYCLES if recurrence.transposed else _COPY_CYCLES)
-    passing = (tiling.team - 1) * (recurrence.rows * _COPY_CYCLES + pieces)
+    vectors = recurrence.rows * recurrence.lanes / LANES
+    moving = vectors * (_TRANSPOSE_CYCLES if recurrence.transposed else _COPY_CYCLES)
+    passing = (tiling.team - 1) * (vectors * _COPY_CYCLES + pieces)
     block_cycles = (loads + turns) * (moving + pieces) + turns * passing
     per_token, per_tile = (
         shared + tiling.core_blocks * own
