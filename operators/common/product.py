@@ -16,7 +16,8 @@ _COMMON = Path(__file__).parent
 
 def source_files(kernel: Path) -> list[Path]:
     """The files whose change must rebuild a design."""
-    sources = [*kernel.parent.glob("*.cc"), *kernel.parent.glob("*.h"), *_COMMON.rglob("*.h")]
+    folders = kernel.parent, _COMMON
+    sources = (path for each in folders for kind in ("*.cc", "*.h") for path in each.rglob(kind))
     return [*sorted(sources), Path(__file__), _COMMON / "wiring.py"]
 
 

@@ -54,8 +54,7 @@ class MoeExperts:
             _checked("down_bias", down_bias, down),
         )
         hidden, choices_per_row = x.shape[1], indices.shape[1]
-        formula = f"-DACTIVATION={self.activation.replace(' ', '')}", f"-DGATED={self.gated:d}"
-        flags = formula + ("-DQUANTIZED",) * up.quantized
+        flags = f"-DACTIVATION={self.activation.replace(' ', '')}", f"-DGATED={self.gated:d}"
         if self.scales_input:
             x, choices_per_row = _scaled_inputs(x, weights), 1
         total = _WeightedSum(np.ones(weights.shape) if self.scales_input else weights, hidden)

@@ -15,7 +15,8 @@ extern "C" void weigh(const bfloat16 *__restrict tile, bfloat16 *__restrict resu
     Real totals[AT_ONCE] = {Real(0.0f), Real(0.0f)};
     MM_ROLLED for (unsigned row = 0; row < unsigned(count); row++) {
       const Real weight(aie::broadcast<float, LANES>(weights[row]));
-      MM_UNROLL for (unsigned i = 0; i < AT_ONCE; i++) totals[i] = totals[i] + weight * vm::load(rows + row * length + at + i * LANES);
+      MM_UNROLL for (unsigned i = 0; i < AT_ONCE; i++) totals[i] =
+          totals[i] + weight * vm::load(rows + row * length + at + i * LANES);
     }
     MM_UNROLL for (unsigned i = 0; i < AT_ONCE; i++) vm::store(result + at + i * LANES, totals[i]);
   }

@@ -3,8 +3,8 @@
 
 namespace {
 
-using router::copy_words, router::Settings, router::Tables;
 using ranks::all, ranks::Ints, scores::Strip, vm::LANES, vm::Real;
+using router::copy_words, router::Settings, router::Tables;
 
 // In place of a selection bias, this marks a column that is no expert.
 constexpr int32 PADDING = -1;
@@ -26,7 +26,9 @@ MM_INLINE void rank(const Settings &s, const Tables &tables, Strip logits) {
     aie::store_v(to, aie::select(rank, all(ranks::TAKEN), aie::eq(bias, all(PADDING))));
     selection += mm::PANEL, to += LANES;
   });
-  if (s.groups > 1) ranks::keep_groups(tables.ranks, tables.merits, s.groups, s.group_panels, s.group_best, s.top_groups);
+  if (s.groups > 1)
+    ranks::keep_groups(tables.ranks, tables.merits, s.groups, s.group_panels, s.group_best,
+                       s.top_groups);
 }
 
 MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
@@ -39,7 +41,8 @@ MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
     MM_ROLLED for (unsigned lane = 0; lane < mm::PANEL && first + lane < s.top_k; lane++) {
       const auto choice = ranks::take_best(tables.ranks, values);
       const auto here = vm::Mask::from_uint32(0x01010101u << lane);
-      places = aie::select(places, choice.place, here), picked = aie::select(picked, choice.score_bits, here);
+      places = aie::select(places, choice.place, here),
+      picked = aie::select(picked, choice.score_bits, here);
     }
     aie::store_v(tables.places + first * mm::ROWS, places);
     aie::store_v(tables.weights + first * mm::ROWS, picked.cast_to<float>());
@@ -52,14 +55,15 @@ MM_INLINE void choose(const Settings &s, const Tables &tables, Strip values) {
 
 extern "C" {
 
-void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *, const bfloat16 *__restrict x, int32_t) {
+void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *,
+           const bfloat16 *__restrict x, int32_t) {
   const auto s = mm::read<Settings>(settings);
   mm::to_panels(x, s.depth, {scratch, s.height}, s.height, s.depth);
 }
 
 // A tile of w is its bias, its panels, and its selection bias in float32.
-void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums,
-              const bfloat16 *__restrict w, int32_t first, int32_t chunk) {
+void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch,
+              float *__restrict sums, const bfloat16 *__restrict w, int32_t first, int32_t chunk) {
   vm::begin();
   const auto s = mm::read<Settings>(settings);
   const auto part = mm::Panels<float>{sums, s.height}.from(0, chunk * s.width);
@@ -72,7 +76,8 @@ void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch, 
 }
 
 // A row of the result is a token's weights and then its columns of w, in whole panels.
-void finish(const int32_t *__restrict settings, bfloat16 *__restrict scratch, float *__restrict sums, bfloat16 *__restrict y) {
+void finish(const int32_t *__restrict settings, bfloat16 *__restrict scratch,
+            float *__restrict sums, bfloat16 *__restrict y) {
   vm::begin();
   const auto s = mm::read<Settings>(settings);
   const Tables tables(s, scratch);
@@ -83,7 +88,8 @@ void finish(const int32_t *__restrict settings, bfloat16 *__restrict scratch, fl
     rank(s, tables, logits);
     choose(s, tables, logits);
     MM_ROLLED for (unsigned first = 0; first < half; first += mm::PANEL) {
-      const Ints weights = scores::load(tables.weights + first * mm::ROWS).floats().cast_to<int32>();
+      const Ints weights =
+          scores::load(tables.weights + first * mm::ROWS).floats().cast_to<int32>();
       const Ints places = ranks::load(tables.places + first * mm::ROWS);
       MM_UNROLL for (unsigned token = 0; token < mm::ROWS; token++) {
         aie::store_v(to + token * 2 * half + first, weights.extract<mm::PANEL>(token));

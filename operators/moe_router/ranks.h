@@ -11,20 +11,25 @@ namespace ranks {
 using Ints = aie::vector<int32, vm::LANES>;
 using scores::largest, vm::Real;
 
-constexpr int32 HIGHEST = 0x7FFFFFFF, TAKEN = -HIGHEST - 1, EXCLUDED = TAKEN + 1, LOWEST = TAKEN + 2;
+constexpr int32 HIGHEST = 0x7FFFFFFF, TAKEN = -HIGHEST - 1, EXCLUDED = TAKEN + 1,
+                LOWEST = TAKEN + 2;
 
 alignas(64) inline constexpr int32 PLACES[mm::PANEL] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 VM_INLINE Ints all(int32 value) { return aie::broadcast<int32, vm::LANES>(value); }
 VM_INLINE Ints load(const int32 *from) { return aie::load_v<vm::LANES>(from); }
-VM_INLINE Ints for_each_token(const int32 *panel) { return aie::load_v<mm::PANEL>(panel).grow_replicate<vm::LANES>(); }
+VM_INLINE Ints for_each_token(const int32 *panel) {
+  return aie::load_v<mm::PANEL>(panel).grow_replicate<vm::LANES>();
+}
 
 // It is its own inverse.
 VM_INLINE Ints flip_negatives(const Ints &bits) {
   return aie::select(bits, aie::bit_xor(all(HIGHEST), bits), aie::lt(bits, all(0)));
 }
 
-VM_INLINE Ints rank_of(const Real &x) { return aie::max(flip_negatives(x.floats().cast_to<int32>()), all(LOWEST)); }
+VM_INLINE Ints rank_of(const Real &x) {
+  return aie::max(flip_negatives(x.floats().cast_to<int32>()), all(LOWEST));
+}
 VM_INLINE Real value_of(const Ints &rank) { return Real(flip_negatives(rank).cast_to<float>()); }
 
 // The first of `places` at which each token has its best rank.
@@ -40,7 +45,8 @@ VM_INLINE Ints merit(const int32 *ranks, unsigned panels, unsigned best_of) {
     second = aie::max(second, aie::min(first, load(ranks)));
     first = aie::max(first, load(ranks));
     ranks += vm::LANES;
-  } while (--panels);
+  }
+  while (--panels);
   if (best_of == 1) return largest(first);
   const Ints places = for_each_token(PLACES);
   const Ints others = aie::select(first, second, aie::eq(places, best_place(first, places)));
@@ -48,17 +54,19 @@ VM_INLINE Ints merit(const int32 *ranks, unsigned panels, unsigned best_of) {
 }
 
 // Excludes each token's groups but for the best `kept`. A group is `panels` vectors.
-VM_INLINE void keep_groups(int32 *__restrict ranks, int32 *__restrict merits, unsigned groups, unsigned panels,
-                           unsigned best_of, unsigned kept) {
+VM_INLINE void keep_groups(int32 *__restrict ranks, int32 *__restrict merits, unsigned groups,
+                           unsigned panels, unsigned best_of, unsigned kept) {
   MM_ROLLED for (unsigned group = 0; group < groups; group++) {
-    aie::store_v(merits + group * vm::LANES, merit(ranks + group * panels * vm::LANES, panels, best_of));
+    aie::store_v(merits + group * vm::LANES,
+                 merit(ranks + group * panels * vm::LANES, panels, best_of));
   }
   MM_ROLLED for (unsigned group = 0; group < groups; group++) {
     const Ints own = load(merits + group * vm::LANES);
     Ints ahead = all(0);
     MM_ROLLED for (unsigned other = 0; other < groups; other++) {
       const Ints to_beat = aie::sub(own, all(other < group));
-      ahead = aie::add(ahead, aie::select(all(0), all(1), aie::gt(load(merits + other * vm::LANES), to_beat)));
+      ahead = aie::add(
+          ahead, aie::select(all(0), all(1), aie::gt(load(merits + other * vm::LANES), to_beat)));
     }
     const Ints ceiling = aie::select(all(EXCLUDED), all(HIGHEST), aie::lt(ahead, all(kept)));
     MM_ROLLED for (unsigned left = panels; left; left--, ranks += vm::LANES) {

@@ -23,7 +23,8 @@ struct Strip {
     MM_ROLLED do {
       visit(at);
       at += stride;
-    } while (--left);
+    }
+    while (--left);
   }
 };
 
@@ -35,7 +36,8 @@ VM_INLINE void store(float *to, const Real &x) { aie::store_v(to, x.floats()); }
 template <class Lanes, class Combine>
 VM_INLINE Lanes across_experts(const Lanes &lanes, Combine combine) {
   Lanes v = aie::transpose(lanes, mm::ROWS, mm::PANEL);
-  MM_UNROLL for (unsigned by = vm::LANES / 2; by >= mm::ROWS; by /= 2) v = combine(v, aie::shuffle_down_rotate(v, by));
+  MM_UNROLL for (unsigned by = vm::LANES / 2; by >= mm::ROWS; by /= 2) v =
+      combine(v, aie::shuffle_down_rotate(v, by));
   return aie::transpose(v, mm::PANEL, mm::ROWS);
 }
 
@@ -61,7 +63,8 @@ struct Thirds {
 VM_INLINE Real times(const Real &left, const Real &right) {
   const detail::Thirds a(left), b(right);
   const auto small = aie::mac(aie::mac(aie::mul(a.middle, b.middle), a.low, b.high), a.high, b.low);
-  return Real(aie::mac(aie::mac(aie::mac(small, a.middle, b.high), a.high, b.middle), a.high, b.high));
+  return Real(
+      aie::mac(aie::mac(aie::mac(small, a.middle, b.high), a.high, b.middle), a.high, b.high));
 }
 
 VM_INLINE Real reciprocal(const Real &x) {
@@ -76,8 +79,10 @@ VM_INLINE Real falling_exp(const Real &x) {
   // From 128 to 256, bfloat16 holds just the whole numbers.
   const Bf16 n((Bf16((within * vm::LOG2_E - 128.0f).rounded()) + 128.0f).rounded());
   Real rest = within;
-  MM_UNROLL for (const uint16 part : LN_2.parts) rest = rest - n * Bf16(vm::from_bits(vm::bits(part)));
-  const Real tail = vm::detail::polynomial<2>(vm::detail::split(rest), {1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720});
+  MM_UNROLL for (const uint16 part : LN_2.parts) rest =
+      rest - n * Bf16(vm::from_bits(vm::bits(part)));
+  const Real tail = vm::detail::polynomial<2>(vm::detail::split(rest),
+                                              {1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720});
   const Real near_one = times(times(rest, rest), times(tail, rest) + 0.5f) + rest + 1.0f;
   return vm::where(x < Real(LOWEST), Real(0.0f), times(near_one, vm::detail::exp2(n)));
 }

@@ -37,8 +37,9 @@ struct Tables {
 template <class From, class To>
 MM_INLINE void copy_words(const From *from, To *to, unsigned count) {
   const mm::Walk vectors{count / mm::COLUMNS, mm::COLUMNS, mm::COLUMNS};
-  mm::for_each(reinterpret_cast<const int32 *>(from), reinterpret_cast<int32 *>(to), mm::ONCE, vectors,
-               [](const int32 *from, int32 *to) { aie::store_v(to, aie::load_v<mm::COLUMNS>(from)); });
+  mm::for_each(
+      reinterpret_cast<const int32 *>(from), reinterpret_cast<int32 *>(to), mm::ONCE, vectors,
+      [](const int32 *from, int32 *to) { aie::store_v(to, aie::load_v<mm::COLUMNS>(from)); });
 }
 
 }  // namespace router

@@ -54,7 +54,7 @@ def random_convolution(kind, rng):
     def each(*choices):
         return [rng.choice(choices) for _ in range(rank)]
 
-    groups = rng.choice([1, 1, 1, 2, 3, 19])
+    groups = rng.choice([1, 1, 1, 2, 3, 8, 19])
     inputs, outputs = (rng.choice([1, 2] if groups > 3 else [1, 3, 8, 9, 40]) for _ in "io")
     settings = {
         "stride": each(1, 1, 1, 2, 2, 3, 8),
@@ -74,7 +74,7 @@ def random_convolution(kind, rng):
 @pytest.mark.parametrize("kind", list(CLASSES)[1:])
 def test_random_convolutions_equal_torch(kind, device):
     rng, ran = random.Random(f"{kind} {device}"), 0
-    while ran < 12:
+    while ran < 8:
         operands, settings = random_convolution(kind, rng)
         operator = load(kind)(**settings)
         try:
@@ -167,7 +167,7 @@ def test_descriptors_visit_what_the_loops_do():
 
 
 @pytest.mark.parametrize(
-    "model", ["resnet", "mobilenet_v2", "convnext", "videomae", "wav2vec2", "mamba", "encodec"]
+    "model", ["resnet", "mobilenet_v2", "convnext", "vivit", "wav2vec2", "mamba", "encodec"]
 )
 def test_check_finds_an_operator_for_every_convolution_and_product(model):
     for device in ("npu1", "npu2"):

@@ -58,7 +58,8 @@ MM_INLINE void filter(const bfloat16 *__restrict canvas, const int32_t *__restri
               aie::filter_even(aie::concat(values, aie::load_unaligned_v<LANES>(inputs + LANES)));
         sums[i] = aie::mac(sums[i], values, weight);
       }
-    } while (++tap != taps);
+    }
+    while (++tap != taps);
     MM_UNROLL for (unsigned i = 0; i < CHAINS; i++)
         aie::store_v(flat + i * LANES, sums[i].template to_vector<bfloat16>());
   }

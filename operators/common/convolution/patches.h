@@ -138,7 +138,8 @@ MM_INLINE void gather(const bfloat16 *__restrict window, const int32_t *__restri
       aie::store_v(patches + i * PANEL, values);
     }
     masks++, patches += BAND * PANEL;
-  } while (--count);
+  }
+  while (--count);
 }
 
 }  // namespace conv

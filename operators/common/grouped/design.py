@@ -18,6 +18,8 @@ from iron_analyze.operators.common.streams import Flow, Stream
 from iron_analyze.operators.common.weights import padded
 from iron_analyze.operators.common.wiring import QUEUED, array_type, connect, placed_worker
 
+_PRODUCT = Path(__file__).with_name("product.cc")
+
 
 class Job(NamedTuple):
     """Each of the first `matrices` tensors of weights multiplies `rounds` blocks of x."""
@@ -58,7 +60,7 @@ def dealt_weights(layout: Layout) -> Flow:
 
 
 def build_product(job: Job, kernel: Path, flags: Sequence[str] = (), tensors: int = 1) -> Any:
-    """Takes x, `tensors` tensors of weights and the result. `kernel` includes product.h."""
+    """Takes x, `tensors` tensors of weights and the result. `kernel` defines `finish`."""
     layout = job.layout
     flows = _one_block(job), dealt_weights(layout), _results(job)
     core_ends: dict[int, list[Any]] = {}
@@ -69,7 +71,10 @@ def build_product(job: Job, kernel: Path, flags: Sequence[str] = (), tensors: in
     scratch, sums = array_type(layout.scratch), array_type(job.height * layout.width, np.float32)
     functions = [
         kernel_function(
-            kernel, "multiply", [settings_type(), scratch, sums, x, w, np.int32], flags
+            _PRODUCT,
+            "multiply",
+            [settings_type(), scratch, sums, x, w, np.int32],
+            ["-DQUANTIZED"] if layout.encoding else [],
         ),
         kernel_function(kernel, "finish", [settings_type(), sums, y], flags),
     ]

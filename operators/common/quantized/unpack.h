@@ -45,36 +45,51 @@ MM_INLINE Shorts nibbles(const uint8 *run, unsigned index) {
 }
 
 // From 128 to 256, bfloat16 holds just the whole numbers.
-MM_INLINE Vector plus_128(const Shorts &seven_bits) { return spelled(aie::bit_or(all(0x4300), seven_bits)); }
+MM_INLINE Vector plus_128(const Shorts &seven_bits) {
+  return spelled(aie::bit_or(all(0x4300), seven_bits));
+}
 
 MM_INLINE Accum add_byte(const Accum &total, const Shorts &byte) {
   const Shorts excess = aie::select(all(0), all(0x4300), aie::lt(byte, all(128)));
-  return aie::msc(aie::mac(total, plus_128(aie::bit_and(all(0x7F), byte)), one()), spelled(excess), one());
+  return aie::msc(aie::mac(total, plus_128(aie::bit_and(all(0x7F), byte)), one()), spelled(excess),
+                  one());
 }
 
 // The float32 that up to four planes spell.
 MM_INLINE Accum from_planes(const uint8 *first, unsigned planes, unsigned stride) {
-  const auto plane = [&](unsigned i) { return i < planes ? bytes<uint8>(first + i * stride) : all(0); };
+  const auto plane = [&](unsigned i) {
+    return i < planes ? bytes<uint8>(first + i * stride) : all(0);
+  };
   const Shorts second = plane(1), mantissa = aie::downshift(aie::bit_and(all(0xFE), second), 1);
-  const Shorts sign = aie::select(all(0x8000), all(0), aie::eq(aie::bit_and(all(1), second), all(0)));
+  const Shorts sign =
+      aie::select(all(0x8000), all(0), aie::eq(aie::bit_and(all(1), second), all(0)));
   const Shorts high = aie::bit_or(aie::bit_or(sign, mantissa), aie::upshift(plane(0), 7));
   const Shorts third = aie::upshift(plane(2).cast_to<uint16>(), 8).cast_to<int16>();
-  return Accum(aie::concat(aie::interleave_zip(aie::bit_or(third, plane(3)), high, 1)).cast_to<float>());
+  return Accum(
+      aie::concat(aie::interleave_zip(aie::bit_or(third, plane(3)), high, 1)).cast_to<float>());
 }
 
 template <class T>
-MM_INLINE auto for_each_row(const T *columns) { return aie::load_v<PANEL>(columns).template grow_replicate<LANES>(); }
+MM_INLINE auto for_each_row(const T *columns) {
+  return aie::load_v<PANEL>(columns).template grow_replicate<LANES>();
+}
 
 }  // namespace detail
 
 class Tile {
  public:
   // Spreads out the tile's scales, zeros and offsets in `scratch`, which also takes a strip.
-  MM_INLINE Tile(const Encoding &encoding, const bfloat16 *tile, unsigned depth, unsigned width, bfloat16 *scratch)
-      : e_(encoding), codes_(reinterpret_cast<const uint8 *>(tile)), tables_(scratch), depth_(depth), width_(width) {
+  MM_INLINE Tile(const Encoding &encoding, const bfloat16 *tile, unsigned depth, unsigned width,
+                 bfloat16 *scratch)
+      : e_(encoding),
+        codes_(reinterpret_cast<const uint8 *>(tile)),
+        tables_(scratch),
+        depth_(depth),
+        width_(width) {
     using namespace detail;
     const uint8 *scales = codes_ + depth * width * e_.bits / 8;
-    const uint8 *zeros = scales + e_.scale_planes * e_.groups, *offsets = zeros + e_.zero_planes * e_.groups;
+    const uint8 *zeros = scales + e_.scale_planes * e_.groups,
+                *offsets = zeros + e_.zero_planes * e_.groups;
     MM_ROLLED for (unsigned at = 0; at < e_.groups; at += LANES) {
       Accum rest = from_planes(scales + at, e_.scale_planes, e_.groups);
       MM_UNROLL for (unsigned part = 0; part < 3; part++) {
@@ -84,7 +99,8 @@ class Tile {
       if (e_.is_float) continue;
       const Shorts zero = e_.zero_planes ? bytes<uint8>(zeros + at) : all(e_.zero);
       aie::store_v(table(ZEROS) + at, narrow(add_byte(aie::zeros<accfloat, LANES>(), zero)));
-      const Accum offset = e_.offset_planes ? from_planes(offsets + at, e_.offset_planes, e_.groups) : aie::zeros<accfloat, LANES>();
+      const Accum offset = e_.offset_planes ? from_planes(offsets + at, e_.offset_planes, e_.groups)
+                                            : aie::zeros<accfloat, LANES>();
       aie::store_v(offset_table() + at, offset.to_vector<float>());
     }
   }
@@ -100,7 +116,8 @@ class Tile {
       });
     } else if (!e_.is_float) {
       unpack<8, true>(first, [](const uint8 *run, unsigned, unsigned i, const Vector &zero) {
-        return narrow(add_byte(aie::msc(aie::zeros<accfloat, LANES>(), zero, one()), bytes<uint8>(run + i * LANES)));
+        return narrow(add_byte(aie::msc(aie::zeros<accfloat, LANES>(), zero, one()),
+                               bytes<uint8>(run + i * LANES)));
       });
     } else if (e_.bits == 4) {
       unpack<4, false>(first, [&](const uint8 *run, unsigned, unsigned i, const Vector &) {
@@ -134,8 +151,10 @@ class Tile {
     using namespace detail;
     const auto bits = aie::mac(aie::accum<acc32, LANES>(all(e_.base)), magnitude, all(e_.step));
     const Vector normal = spelled(bits.to_vector<int16>());
-    const Vector subnormal = narrow(aie::mac(Accum(spelled(all(0x8080 + e_.base))), normal, spelled(all(0x4000))));
-    return spelled(aie::bit_or(aie::bit_and(all(0x8000), with_sign), aie::min(normal, subnormal).cast_to<int16>()));
+    const Vector subnormal =
+        narrow(aie::mac(Accum(spelled(all(0x8080 + e_.base))), normal, spelled(all(0x4000))));
+    return spelled(aie::bit_or(aie::bit_and(all(0x8000), with_sign),
+                               aie::min(normal, subnormal).cast_to<int16>()));
   }
 
   // value(run, its number, index, zero) gives a vector of a run, less its zero.
@@ -149,12 +168,15 @@ class Tile {
         const auto of_group = [&](unsigned index) { return for_each_row(table(index) + at); };
         MM_UNROLL for (unsigned i = 0; i < VECTORS; i++) {
           const Vector v = value(run, number, i, of_group(ZEROS));
-          Accum weight = aie::mac(aie::mac(aie::mul(v, of_group(LOW)), v, of_group(MIDDLE)), v, of_group(HIGH));
-          if constexpr (HasOffsets) weight = aie::add(weight, Accum(for_each_row(offset_table() + at)));
+          Accum weight = aie::mac(aie::mac(aie::mul(v, of_group(LOW)), v, of_group(MIDDLE)), v,
+                                  of_group(HIGH));
+          if constexpr (HasOffsets)
+            weight = aie::add(weight, Accum(for_each_row(offset_table() + at)));
           aie::store_v(to + i * LANES, narrow(weight));
         }
         run += RUN * Bits / 8, to += RUN, number++;
-      } while (--left);
+      }
+      while (--left);
     };
     loop(codes_ + number * (RUN * Bits / 8), table(STRIP));
   }
