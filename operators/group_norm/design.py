@@ -1,4 +1,4 @@
-"""The design of group_norm. Statistics pass up a team's chain of cores, and the result back down."""
+"""The design of group_norm. Statistics pass up a team's chain of cores, and then back down."""
 
 from collections.abc import Callable
 from functools import partial

@@ -36,7 +36,8 @@ class Plan:
     """A block of `together` groups is cut into `steps * team` pieces.
 
     DMA moves whole words and equal pieces, so a piece may start before the last one ends. With
-    one step, a piece stays in L1 while the team agrees on the statistics. Otherwise it is sent twice.
+    one step, a piece stays in L1 while the team agrees on the statistics. Otherwise it is sent
+    twice.
     """
 
     groups: int

@@ -47,7 +47,7 @@ class Reduction:
 
 
 def reduce_blocks(x: Array, function: str, scale: float, columns: int | None = None) -> Array:
-    """(outer, width, inner) to (outer, inner), by one of the design's functions. Sums are scaled."""
+    """(outer, width, inner) to (outer, inner), by a function of the design. Sums are scaled."""
     machine = Machine.current()
     streams = streams_for(x.nbytes, machine.streams)
     if columns is not None:

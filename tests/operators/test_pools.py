@@ -1,4 +1,4 @@
-"""Reductions, pools and norms against torch and transformers, and their limits against what runs."""
+"""Reductions, pools and norms against torch and transformers, and their limits against runs."""
 
 import importlib
 import math

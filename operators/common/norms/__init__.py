@@ -1,1 +1,1 @@
-"""What rms_norm and layer_norm share. Their designs and kernels come from the row-wise generator."""
+"""What rms_norm and layer_norm share. The row-wise generator writes their designs and kernels."""

@@ -82,13 +82,12 @@ class Boxes(NamedTuple):
         return counted(tiles)
 
     def scattered(self, tiles: Array, planes: int) -> Array:
-        """The tensor that copied tiles make up. They lie side by side, and may overhang its end."""
-        extents, rank = [cut.extent for cut in self.cuts], len(self.cuts)
-        boxes = tiles.reshape(-1, self.tile)[:, : self.planes * math.prod(extents)]
-        boxes = boxes.reshape(*self.counts, -1, *extents)
-        order = [each for axis in range(rank) for each in (axis, rank + 1 + axis)]
-        whole = boxes.transpose(rank, *order).reshape(-1, *np.multiply(self.counts, extents))
-        return counted(whole[:planes, *(slice(cut.size) for cut in self.cuts)].copy())
+        """The tensor that copied tiles make up."""
+        whole = np.zeros((self.groups * self.planes, *(cut.size for cut in self.cuts)), tiles.dtype)
+        tiles = tiles.reshape(-1, self.tile)
+        places = self._places(len(whole)).reshape(len(tiles), -1)
+        whole.ravel()[places] = tiles[:, : places.shape[1]]
+        return counted(whole[:planes])
 
     def _places(self, planes: int) -> Array:
         """The flat index of each value of (*boxes, planes, *extents)."""

@@ -80,7 +80,7 @@ def pooled(
         blocks = (x if x.flags.c_contiguous else counted(x.copy())).reshape(planes, -1, 1)
         return reduce_blocks(blocks, "sum" if averages else "max", scale).reshape(shape)
     if tiling := choose_tiling(planes, axes, averages, Machine.current()):
-        return _launch(x, tiling, design).reshape(shape)
+        return _launch(x, tiling, design, shape)
     for simpler in _in_two(axes):
         x = pooled(x, simpler, design, averages)
     return x
@@ -101,7 +101,7 @@ def _in_two(axes: tuple[Windows, ...]) -> list[tuple[Windows, ...]]:
     return [with_axis([sliding(each.size) for each in axes], first), with_axis(axes, second)]
 
 
-def _launch(x: Array, tiling: Tiling, design: Callable[..., Any]) -> Array:
+def _launch(x: Array, tiling: Tiling, design: Callable[..., Any], shape: tuple[int, ...]) -> Array:
     plan, planes = tiling.plan(), math.prod(x.shape[:2])
     if tiling.inputs.copied:
         x = tiling.inputs.gathered(x.reshape(planes, *x.shape[2:]))
@@ -109,8 +109,8 @@ def _launch(x: Array, tiling: Tiling, design: Callable[..., Any]) -> Array:
     y = iron.zeros(plan.outputs.size, dtype=bfloat16)
     design(to_device(tiling.tables().view(bfloat16)), inputs, y, plan=plan)
     if tiling.outputs.copied:
-        return tiling.outputs.scattered(y.numpy(), planes)
-    return from_device(y, (planes, *map(len, tiling.axes)))
+        return tiling.outputs.scattered(y.numpy(), planes).reshape(shape)
+    return from_device(y, shape)
 
 
 def _each(name: str, setting: Sizes, rank: int, least: int = 1) -> list[int]:

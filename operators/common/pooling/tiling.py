@@ -21,6 +21,7 @@ from iron_analyze.operators.common.plan import (
     round_up,
 )
 from iron_analyze.operators.common.pooling.boxes import Boxes, Cut, Part, strides
+from iron_analyze.operators.common.pooling.cutting import ways_to_cut
 from iron_analyze.operators.common.pooling.steps import (
     Combine,
     Steps,
@@ -28,7 +29,7 @@ from iron_analyze.operators.common.pooling.steps import (
     table_size,
     ways,
 )
-from iron_analyze.operators.common.pooling.windows import Windows
+from iron_analyze.operators.common.pooling.windows import Windows, twice
 from iron_analyze.operators.common.streams import WORD, Flow, Stream
 
 # L1 holds a tile of inputs three times.
@@ -87,9 +88,8 @@ class Tiling(NamedTuple):
         at = 0
         for axis, step in enumerate(each for each in self.steps if isinstance(each, Combine)):
             windows, starts = self.axes[axis], self.inputs.cuts[axis].starts
-            # Results past the end repeat the last one.
-            results = np.minimum(np.arange(len(starts) * step.results), len(windows) - 1)
-            results, taps = results.reshape(len(starts), -1), np.arange(step.taps)
+            results = self.outputs.cuts[axis].starts[:, None] + np.arange(step.results)
+            taps = np.arange(step.taps)
             inputs = (windows.firsts[results] - starts[:, None])[..., None] + taps * windows.step
             inputs = np.where(taps < windows.counts[results][..., None], inputs, -1)
             table = step.table(inputs, windows.divisors[results])
@@ -103,45 +103,40 @@ def choose_tiling(
     planes: int, axes: tuple[Windows, ...], averages: bool, machine: Machine
 ) -> Tiling | None:
     """None if a window is too large for a core."""
-    values = math.prod(each.size for each in axes) + math.prod(map(len, axes))
-    columns = streams_for(2 * planes * values, machine.columns)
-    choices = [list(_cuts(each, is_last=each is axes[-1])) for each in axes]
-    tilings = (
-        tiling
-        for cuts in itertools.product(*choices)
-        for tiling in itertools.islice(
-            _tilings(planes, axes, cuts, averages, columns), _PLANE_COUNTS
-        )
-    )
-    return min(tilings, key=lambda tiling: tiling.seconds(machine), default=None)
+    plans = list(_all_tilings(planes, axes, averages, machine))
+    if any(math.prod(sizes) % WORD for sizes in _sizes(axes)):
+        # Every other plane starts within a word, but two together are a plane that does not.
+        paired = (twice(axes[0]), *axes[1:])
+        more = _all_tilings(ceil_div(planes, WORD), paired, averages, machine)
+        plans += [each for each in more if not (each.inputs.copied or each.outputs.copied)]
+    return min(plans, key=lambda tiling: tiling.seconds(machine), default=None)
 
 
-def _cuts(windows: Windows, is_last: bool) -> Iterator[tuple[Cut, Cut]]:
-    """Of the inputs and the results. Divisors spare the host a copy; other sizes ensure a fit."""
-    count, ends = len(windows), windows.ends
-    sizes = range(1, min(count, _LARGEST_TILE) + 1)
-    divisors = {(size - 1).bit_length(): size for size in sizes if count % size == 0}
-    for power in range((sizes[-1] - 1).bit_length() + 1):
-        size = divisors.get(power) or balanced(count, 1 << power)
-        firsts = np.arange(0, count, size)
-        starts = np.minimum.reduceat(windows.anchors, firsts)
-        extent = int((np.maximum.reduceat(ends, firsts) - starts).max())
-        if size == count and windows.size < 2 * extent:
-            starts, extent = firsts, windows.size
-        elif is_last:
-            extent = round_up(extent, WORD)
-        yield Cut(windows.size, starts, extent), Cut(count, firsts, size)
+def _sizes(axes: Sequence[Windows]) -> tuple[list[int], list[int]]:
+    """Of the inputs and of the results."""
+    return [each.size for each in axes], list(map(len, axes))
+
+
+def _all_tilings(
+    planes: int, axes: tuple[Windows, ...], averages: bool, machine: Machine
+) -> Iterator[Tiling]:
+    columns = streams_for(2 * planes * sum(map(math.prod, _sizes(axes))), machine.columns)
+    pitches = zip(*map(strides, _sizes(axes)), strict=True)
+    units = [WORD if any(pitch % WORD for pitch in pair) else 1 for pair in pitches]
+    choices = [ways_to_cut(*each, _LARGEST_TILE) for each in zip(axes, units, strict=True)]
+    for box in itertools.product(*choices):
+        yield from itertools.islice(_tilings(planes, axes, box, averages, columns), _PLANE_COUNTS)
 
 
 def _tilings(
     planes: int,
     axes: tuple[Windows, ...],
-    cuts: Sequence[tuple[Cut, Cut]],
+    pairs: Sequence[tuple[Cut, Cut]],
     averages: bool,
     columns: int,
 ) -> Iterator[Tiling]:
     """Those with one shape of box that fit a core, from the most planes down."""
-    before, after = zip(*cuts, strict=True)
+    before, after = zip(*pairs, strict=True)
     box, results = ([cut.extent for cut in each] for each in (before, after))
     taps = [each.taps for each in axes]
     for count in _plane_counts(planes, columns, _LARGEST_TILE // math.prod(box)):
@@ -153,8 +148,7 @@ def _tilings(
         ]
         if fitting:
             parts = _parts(ceil_div(planes, count), [len(cut.starts) for cut in after], columns)
-            inputs = _placed(before, count, parts, all(cut.step is not None for cut in before))
-            outputs = _placed(after, count, parts, all(cut.size % cut.extent == 0 for cut in after))
+            inputs, outputs = _placed(before, count, parts), _placed(after, count, parts)
             steps = min(fitting, key=lambda steps: sum(step.cycles for step in steps))
             yield Tiling(axes, inputs, outputs, parts, steps)
 
@@ -179,9 +173,10 @@ def _parts(groups: int, counts: list[int], columns: int) -> list[Part]:
     return parts
 
 
-def _placed(cuts: tuple[Cut, ...], planes: int, parts: list[Part], is_even: bool) -> Boxes:
+def _placed(cuts: tuple[Cut, ...], planes: int, parts: list[Part]) -> Boxes:
     """Boxes stay where they lie if they are evenly spaced, and in whole words."""
     boxes = Boxes(cuts, planes, parts[-1].share.tiles.stop, copied=False)
     whole = Part(Share(range(boxes.groups), (0,)), tuple(map(range, boxes.counts)))
+    is_even = all(cut.step is not None for cut in cuts)
     stays = is_even and boxes.tile >= LANES and boxes.flow([whole]).is_aligned
     return boxes._replace(copied=not stays)

@@ -76,6 +76,14 @@ def adaptive(size: int, count: int) -> Windows:
     return Windows(size, firsts, firsts, counts, counts)
 
 
+def twice(windows: Windows) -> Windows:
+    """Over two such axes, end to end."""
+    size, starts = windows.size, (windows.anchors, windows.firsts)
+    anchors, firsts = (np.concatenate([each, each + size]) for each in starts)
+    counts, divisors = np.tile(windows.counts, 2), np.tile(windows.divisors, 2)
+    return Windows(2 * size, anchors, firsts, counts, divisors, windows.step)
+
+
 @functools.lru_cache
 def in_pieces(windows: Windows, span: int) -> tuple[Windows, Windows]:
     """Two pools that together make this one. The first has no window that spans over `span`."""
