@@ -32,7 +32,7 @@ def reduction(
     results = plan.outputs.tile
     # Results are stored as whole vectors, the last of which needs room.
     span = round_up(results, LANES) + 2 * LANES
-    shape = (plan.blocks, plan.length, plan.inner, plan.pitch, plan.width)
+    shape = (plan.blocks, plan.length, plan.inner, plan.pitch, plan.row_pitch, plan.width)
     scale_bits = int(np.float32(scale).view(np.int32))
     settings = Settings((FUNCTIONS.index(function), *shape, results, span, scale_bits))
     totals, passed = (array_type(size, np.float32) for size in (2 * span, span))

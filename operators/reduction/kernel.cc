@@ -17,8 +17,8 @@ struct Norm : cb::Sum {
 struct Settings {
   Function function;
   unsigned blocks, length, inner;
-  // From one block of a tile to the next.
-  unsigned pitch;
+  // From one block of a tile to the next, and from one of its rows to the next.
+  unsigned pitch, row_pitch;
   // The length of the whole axis, at which its last tile is cut short.
   unsigned width;
   // How many results a tile has, and where in `totals` those of a later tile wait to be merged.
@@ -69,7 +69,7 @@ VM_INLINE void down_columns(const Settings &s, const bfloat16 *__restrict x, uns
       const unsigned column = next < last ? next : last;
       auto lanes = How::widened(cb::neutral<How>());
       const bfloat16 *from = x + column;
-      CB_ROLLED for (unsigned row = 0; row < length; row++, from += s.inner) {
+      CB_ROLLED for (unsigned row = 0; row < length; row++, from += s.row_pitch) {
         lanes = How::combined(lanes, How::widened(aie::load_unaligned_v<LANES>(from)));
       }
       aie::store_unaligned_v(results + column, lanes);

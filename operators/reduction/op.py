@@ -58,6 +58,6 @@ def reduce_blocks(x: Array, function: str, scale: float, columns: int | None = N
     outer, width, inner = x.shape
     plan = plan_reduction(outer, width, inner, streams, machine)
     y = iron.zeros(plan.outputs.size, dtype=bfloat16)
-    inputs = to_device(x, (outer, width, plan.padded_inner), plan.inputs.size)
+    inputs = to_device(x, size=plan.inputs.size)
     reduction(inputs, y, plan=plan, function=function, scale=scale)
     return from_device(y, (outer, inner), (outer, plan.padded_inner))

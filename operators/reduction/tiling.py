@@ -21,6 +21,8 @@ from iron_analyze.operators.common.streams import WORD, Flow, Loops, Stream
 _TILE, _RESULTS = 10_240, 1024
 # The kernel folds the lanes of this many short rows at once.
 _ROWS = 4
+# A tile of rows of odd length has at most so many, as each adds to what all are sent with.
+_DRIFTING_ROWS = 16
 # Rough cycles of the kernel, to rank plans: for a vector that it reads, and for one of results.
 _READ_CYCLES, _RESULT_CYCLES = 6, 60
 
@@ -31,13 +33,14 @@ class Plan:
 
     inputs: Flow
     outputs: Flow
-    #: The shape of a tile, and the distance between its blocks.
+    #: The shape of a tile, and the distances between its blocks and between their rows.
     blocks: int
     length: int
     inner: int
     pitch: int
+    row_pitch: int
     width: int
-    #: What the host pads the tensor's inner size to.
+    #: The inner size of the results, of which the host drops the excess.
     padded_inner: int
     steps: int = 1
     team: int = 1
@@ -55,11 +58,11 @@ def plan_reduction(outer: int, width: int, inner: int, streams: int, machine: Ma
     columns = min(streams, machine.columns)
     if whole := _whole_blocks(outer, width, inner, columns):
         return whole
-    if inner == 1:
-        return _long_rows(outer, width, streams)
+    plans = [_long_blocks(outer, width, inner, streams)] if WORD * inner <= _RESULTS else []
+    if inner > 1:
+        plans += [_strips(outer, width, inner, strip, streams) for strip in _strip_widths(inner)]
     return min(
-        (_strips(outer, width, inner, strip, streams) for strip in _strip_widths(inner)),
-        key=lambda plan: plan.seconds(machine, (plan.padded_inner > inner) * outer * width * inner),
+        plans, key=lambda plan: plan.seconds(machine, (plan.padded_inner > inner) * outer * inner)
     )
 
 
@@ -75,51 +78,60 @@ def _whole_blocks(outer: int, width: int, inner: int, columns: int) -> Plan | No
     overhang = -width % LANES if inner == 1 else max(LANES - inner, 0)
     inputs = dealt_flow(shares, blocks * block, round_up(blocks * block + overhang, LANES))
     outputs = dealt_flow(shares, blocks * inner, blocks * inner)
-    return Plan(inputs, outputs, blocks, width, inner, block, width, inner)
+    return Plan(inputs, outputs, blocks, width, inner, block, inner, width, inner)
 
 
-def _long_rows(outer: int, width: int, streams: int) -> Plan:
-    """Rows go in pairs, whose results make a word."""
-    rows, pairs = min(outer, WORD), even_runs(ceil_div(outer, WORD), streams)
-    length, steps, team = _cut(width, _TILE // rows - LANES, LANES, streams // len(pairs))
-    # A row that starts within a word is sent from the start of that word.
-    skew = width % WORD
-    run = length + LANES * skew
-    tile = ((steps, length), (rows, width - skew), (run, 1))
-    parts = [(each.start * rows * width, ((len(each), rows * width), *tile)) for each in pairs]
-    results = [(each.start * WORD, ((len(each) * WORD, 1),)) for each in pairs]
-    inputs, outputs = _in_teams(parts, results, team, steps * length)
-    flows = Flow(rows * run, inputs), Flow(WORD, outputs)
-    return Plan(*flows, rows, length, 1, run + skew, width, 1, steps, team)
+def _long_blocks(outer: int, width: int, inner: int, streams: int) -> Plan:
+    """A tile has whole rows. Blocks go in pairs if their results would not make whole words."""
+    together, block = min(outer, 1 + inner % WORD), width * inner
+    runs = even_runs(ceil_div(outer, together), streams)
+    multiple = LANES if inner == 1 else WORD
+    most = (_TILE // together - LANES - WORD) // inner // multiple * multiple
+    length, steps, team = _cut(width, most, multiple, streams // len(runs))
+    # A block that starts within a word is sent from the start of that word.
+    skew = block % WORD
+    run = length * inner + WORD * skew + LANES * (1 < inner < LANES)
+    tile = ((steps, length * inner), (together, block - skew), (run, 1))
+    step, made = together * block, round_up(together * inner, WORD)
+    parts = [(each.start * step, ((len(each), step), *tile)) for each in runs]
+    results = [(each.start * made, ((len(each) * made, 1),)) for each in runs]
+    inputs, outputs = _in_teams(parts, results, team, steps * length * inner)
+    flows = Flow(together * run, inputs), Flow(made, outputs)
+    return Plan(*flows, together, length, inner, run + skew, inner, width, inner, steps, team)
 
 
 def _strip_widths(inner: int) -> Iterator[int]:
     """Those that need no padding, and some whole vectors."""
-    yield from (size for size in range(WORD, min(inner, _RESULTS) + 1, WORD) if inner % size == 0)
-    yield from {balanced(inner, most, WORD) for most in (LANES, 4 * LANES, _RESULTS)}
+    most = _RESULTS // (1 + inner % WORD)
+    yield from (size for size in range(LANES, min(inner, most) + 1, WORD) if inner % size == 0)
+    yield from {balanced(inner, each, LANES) for each in (LANES, 4 * LANES, 8 * LANES, most)}
 
 
 def _strips(outer: int, width: int, inner: int, strip: int, streams: int) -> Plan:
-    """A core goes down a strip of a block."""
-    inner = round_up(inner, strip)
-    down = even_runs(outer, streams)
-    across = even_runs(inner // strip, streams // len(down))
-    # In a narrow strip, the last rows' vectors reach into further rows.
-    extra = ceil_div(LANES, strip) - 1
-    most = _TILE // strip - extra
-    length, steps, team = _cut(width, most, 1, streams // (len(down) * len(across)))
-    tile = ((steps, length * inner), (length + extra, inner), (strip, 1))
+    """A core goes down a strip of a block, or of a pair if blocks are not whole words.
+
+    Rows of odd length are sent as if they were one shorter, so each lies one further into its run.
+    """
+    block, padded, drift = width * inner, round_up(inner, strip), inner % WORD
+    together = min(outer, 1 + block % WORD)
+    down = even_runs(ceil_div(outer, together), streams)
+    across = even_runs(padded // strip, streams // len(down))
+    most = _TILE // together // (strip + drift * _DRIFTING_ROWS) // WORD * WORD
+    most = min(most, _DRIFTING_ROWS) if drift else most
+    length, steps, team = _cut(width, most, 1 + drift, streams // (len(down) * len(across)))
+    run, skew = strip + drift * length, block % WORD
+    tile = ((steps, length * inner), (together, block - skew), (length, inner - drift), (run, 1))
     parts, results = [], []
     for blocks, strips in itertools.product(down, across):
-        first, block = strips.start * strip, width * inner
-        loops = ((len(blocks), block), (len(strips), strip), *tile)
-        parts.append((blocks.start * block + first, loops))
-        results.append(
-            (blocks.start * inner + first, ((len(blocks), inner), (len(strips) * strip, 1)))
-        )
+        first, walk = strips.start * strip, (len(strips), strip)
+        step, made = together * block, together * padded
+        parts.append((blocks.start * step + first, ((len(blocks), step), walk, *tile)))
+        loops = ((len(blocks), made), walk, (together, padded), (strip, 1))
+        results.append((blocks.start * made + first, loops))
     inputs, outputs = _in_teams(parts, results, team, steps * length * inner)
-    flows = Flow((length + extra) * strip, inputs), Flow(strip, outputs)
-    return Plan(*flows, 1, length, strip, 0, width, inner, steps, team)
+    flows = Flow(together * length * run, inputs), Flow(together * strip, outputs)
+    pitches = length * run + skew, run + drift
+    return Plan(*flows, together, length, strip, *pitches, width, padded, steps, team)
 
 
 def _cut(width: int, most: int, multiple: int, cores: int) -> tuple[int, int, int]:
