@@ -1,5 +1,6 @@
 """Routers, experts and quantised weights at the sizes of real layers."""
 
+import random
 from functools import partial
 
 import numpy as np
@@ -98,6 +99,21 @@ def _case(operator, shape, prepare, *sizes, **settings):
 _router, _experts = partial(_case, "moe_router"), partial(_case, "moe_experts")
 _GPT_OSS = {"bias": True, "activation": GPT_OSS}
 
+
+def drawn(seed, rounds):
+    """Plausible steps of decoding that no tuning looked at."""
+    pick = random.Random(seed).choice
+    for _ in range(rounds):
+        hidden, inner = pick(range(1024, 4097, 128)), pick(range(384, 1537, 64))
+        top_k, scheme = pick([2, 4, 6, 8]), pick(list(SCHEMES))
+        shape = f"drawn, 1 token, {top_k} of 64, {hidden}x{inner}"
+        yield _experts(shape, experts, 1, hidden, inner, 64, top_k)
+        sizes = 1, hidden, 4 * inner
+        yield _case(
+            "quantised linear", f"drawn, {scheme}, 1x{hidden}x{4 * inner}", linear, scheme, *sizes
+        )
+
+
 CASES = [
     _router("Mixtral, 1 token", router, 1, 4096, 8, 2),
     _router("Qwen3-30B, 1 token", router, 1, 2048, 128, 8),
@@ -127,4 +143,5 @@ CASES = [
             ("AWQ int4", 512, 4096, 4096),
         ]
     ),
+    *drawn(seed=0, rounds=6),
 ]

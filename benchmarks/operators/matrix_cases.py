@@ -1,6 +1,7 @@
 """`linear` and the convolutions at the sizes of real layers."""
 
 import math
+import random
 from functools import partial
 
 from benchmarks.operators.measuring import Case, Work
@@ -74,8 +75,30 @@ def _depthwise(layer, x, *kernel, **settings):
     return _convolution(layer, x, (x[1], 1, *kernel), groups=x[1], **settings)
 
 
+def drawn(seed, rounds):
+    """Plausible layers that no tuning looked at."""
+    pick = random.Random(seed).choice
+    for _ in range(rounds):
+        inner, outer = (pick(range(512, 4097, 64)) for _ in "kn")
+        yield _linear("drawn", pick(range(1, 9)), inner, outer)
+        yield _linear("drawn", pick(range(100, 1000)), inner, outer)
+        side = pick([16, 20, 24, 32, 40, 48, 64, 80])
+        taps, stride = pick([(1, 1), (3, 1), (3, 2)])
+        inputs, outputs = (pick(range(2560, 10241, 320)) // side // 8 * 8 for _ in "io")
+        x, weight = (pick([1, 4]), inputs, side, side), (outputs, inputs, taps, taps)
+        yield _convolution(f"drawn, stride {stride}", x, weight, stride=stride, padding=taps // 2)
+        taps = pick([3, 5, 7])
+        yield _depthwise("drawn", (1, 4 * inputs, side, side), taps, taps, padding=taps // 2)
+        x, weight = (1, 2 * inputs, pick(range(500, 4001, 100))), (2 * outputs, 2 * inputs, taps)
+        yield _convolution("drawn", x, weight, padding=taps // 2)
+
+
 CASES = [
     _linear("Llama 3.2 1B decode", 1, 2048, 8192),
+    *(
+        _linear("Llama 2 7B decode", 1, *sizes)
+        for sizes in [(4096, 4096), (11008, 4096), (4096, 11008)]
+    ),
     _linear("SmolLM2 decode", 1, 576, 1536),
     _linear("GPT-2 logits", 1, 768, 50257),
     _linear("Llama 3.2 1B, 64 tokens", 64, 2048, 2048),
@@ -103,6 +126,7 @@ CASES = [
     _depthwise("MobileNetV2", (1, 144, 56, 56), 3, 3, padding=1),
     _depthwise("ConvNeXt-T", (1, 96, 56, 56), 7, 7, padding=3),
     _convolution("ResNeXt-50, 32 groups", (1, 128, 56, 56), (128, 4, 3, 3), padding=1, groups=32),
+    _convolution("RegNetY, 8 groups", (1, 192, 28, 28), (192, 24, 3, 3), padding=1, groups=8),
     _convolution("ViT-B patches", (1, 3, 224, 224), (768, 3, 16, 16), stride=16),
     _convolution(
         "Qwen2-VL patches", (1024, 3, 2, 14, 14), (1280, 3, 2, 14, 14), stride=(2, 14, 14)
@@ -113,4 +137,5 @@ CASES = [
     _convolution("HiFi-GAN 4", (1, 64, 32768), (64, 32, 4), transpose, stride=2, padding=1),
     _convolution("SAM", (1, 256, 64, 64), (256, 64, 2, 2), transpose, stride=2),
     _convolution("ViTPose", (1, 256, 32, 24), (256, 256, 4, 4), transpose, stride=2, padding=1),
+    *drawn(seed=0, rounds=6),
 ]
