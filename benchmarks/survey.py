@@ -35,6 +35,7 @@ def main() -> None:
         survey, seconds, peak = run_survey(arguments.jobs, cache)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         _, repeat_seconds, _ = run_survey(arguments.jobs, cache)
+        upstream, _, _ = run_survey(arguments.jobs, cache, "--registry=iron")
     if arguments.keep:
         arguments.keep.write_text(json.dumps(survey))
     print(f"transformers {survey['transformers']}, {survey['device']}, {arguments.jobs} jobs\n")
@@ -45,20 +46,26 @@ def main() -> None:
         ("Time of a repeat", f"{repeat_seconds:.1f} s"),
     ]
     print_table(("Measure", "Result"), rows)
-    ranking = [
-        (f"`{gap['kind']}`", gap["blocks"], gap["unlocks"], commonest(gap))
-        for gap in survey["gaps"]
-    ]
-    print_table(("Missing kernel", "Blocks", "Unlocks", "Commonest gaps"), ranking)
+    both = {"iron and bundled": survey, "iron": upstream}
+    print_table(
+        ("Registries", "Supported", "Gaps", "Unknown", "Causal LMs supported", "Or closable"),
+        [(name, *verdicts(each["models"])) for name, each in both.items()],
+    )
+    for name, each in both.items():
+        ranking = [
+            (f"`{gap['kind']}`", gap["blocks"], gap["unlocks"], commonest(gap))
+            for gap in each["gaps"]
+        ]
+        print_table((f"Missing from {name}", "Blocks", "Unlocks", "Commonest gaps"), ranking)
 
 
-def run_survey(jobs: int, cache: str) -> tuple[dict[str, Any], float, int]:
+def run_survey(jobs: int, cache: str, *flags: str) -> tuple[dict[str, Any], float, int]:
     """The survey, its wall time, and the most resident memory of its processes together."""
     command = [sys.executable, "-m", "iron_analyze", "survey", "--json", "--jobs", str(jobs)]
     environment = {**os.environ, "IRON_ANALYZE_CACHE": cache}
     with tempfile.TemporaryFile("w+") as output:
         start, peak = time.perf_counter(), 0
-        process = subprocess.Popen(command, stdout=output, env=environment)
+        process = subprocess.Popen([*command, *flags], stdout=output, env=environment)
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
             time.sleep(SAMPLE_SECONDS)
@@ -87,7 +94,6 @@ def coverage(models: list[Model]) -> list[tuple[str, str]]:
     built = [model for model in causal if not (model["error"] or "").startswith(NOT_BUILT)]
     traced = [model for model in causal if model["scan"] == "trace"]
     unknown, calls = (sum(model[key] for model in traced) for key in ("unknown_calls", "calls"))
-    verdicts = Counter(model["verdict"] for model in models)
     return [
         ("Base model types traced", f"{scans['trace']} of {len(base)}"),
         ("Of those, with no part left untraced", str(whole)),
@@ -95,11 +101,17 @@ def coverage(models: list[Model]) -> list[tuple[str, str]]:
         ("Given only a cause", str(scans[None])),
         ("Causal LMs traced", f"{len(traced)} of the {len(built)} that build, of {len(causal)}"),
         ("Unknown calls in traced causal LMs", f"{unknown / calls:.2%} ({unknown:,} of {calls:,})"),
-        (
-            "Verdicts",
-            "{supported} supported, {gaps} with gaps, {unknown} unknown".format_map(verdicts),
-        ),
     ]
+
+
+def verdicts(models: list[Model]) -> list[object]:
+    counts = Counter(model["verdict"] for model in models)
+    causal = listed_in("MODEL_FOR_CAUSAL_LM_MAPPING_NAMES", models)
+    traced = [model for model in causal if model["scan"] == "trace"]
+    supported = sum(model["verdict"] == "supported" for model in traced)
+    closable = sum(model["closable"] and not model["unknown_calls"] for model in traced)
+    shares = (f"{n} ({n / len(traced):.0%})" for n in (supported, supported + closable))
+    return [counts["supported"], counts["gaps"], counts["unknown"], *shares]
 
 
 def listed_in(table: str, models: list[Model]) -> list[Model]:

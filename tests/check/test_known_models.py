@@ -145,3 +145,8 @@ def test_a_mask_applied_by_multiplying_is_causal(check):
 def test_position_biases_are_not_the_fused_attention(check, model):
     own = [f for f in of_kind(check(model), "attention") if not f.attributes["cross"]]
     assert {(found.attributes["bias"], found.status) for found in own} == {(True, "composed")}
+
+
+def test_clamping_each_projections_input_does_not_make_cross_attention(check):
+    config = {"model_type": "gemma4_vision", "num_hidden_layers": 1, "use_clipped_linears": True}
+    assert only(check(config), "attention").attributes["cross"] is False

@@ -275,10 +275,16 @@ def _projected_from(use: Use) -> set[Value]:
             seen.add(node)
             active = [inner for inner in node.inputs if inner.origin == Origin.ACTIVATION]
             if node.name in MATMULS or node.name == "convolution":
-                found.update(source(inner).value for inner in active)
+                found.update(_unclamped(inner).value for inner in active)
             else:
                 pending += active
     return found
+
+
+def _unclamped(use: Use) -> Use:
+    """A model may clamp the same input to other bounds for each projection."""
+    use = source(use)
+    return source(use.node.inputs[0]) if use.node and use.node.name == "clamp" else use
 
 
 def _hides(fill: Any) -> bool:
