@@ -3,6 +3,7 @@
 import importlib
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from iron_analyze.emulator.launches import record_launches
 from iron_analyze.emulator.session import emulate
 from iron_analyze.operators.common.recurrence import samples
 from iron_analyze.operators.common.recurrence.testing import assert_matches
+from iron_analyze.operators.common.recurrence.tiling import fitting
 from iron_analyze.operators.gated_delta_rule.reference import reference as delta_rule
 from iron_analyze.operators.selective_scan.reference import reference as selective_scan
 from iron_analyze.operators.ssd_scan.reference import reference as ssd_scan
@@ -138,6 +140,30 @@ def test_what_check_accepts_runs_and_the_rest_is_refused(kind, device):
             with pytest.raises(ValueError, match=f"{kind} needs"):
                 load(kind)(**operands)
     assert accepted == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("gated_delta_rule", (1, 19, 5, 5, 70, 150)),
+        ("selective_scan", (2, 19, 300, 68)),
+        ("ssd_scan", (1, 19, 15, 3, 48, 36)),
+    ],
+)
+def test_the_tiling_does_not_change_a_bit(kind, sizes, monkeypatch):
+    draw, operands = random.Random(kind), KINDS[kind][2](*sizes)
+
+    def any_tiling(*problem):
+        *sizes, machine = problem
+        chosen = draw.choice(list(fitting(*sizes)))
+        return replace(chosen, columns=draw.randint(1, machine.columns))
+
+    with emulate("npu2"):
+        y, state = load(kind)(**operands)
+        monkeypatch.setattr("iron_analyze.operators.common.recurrence.launching.plan", any_tiling)
+        for _ in range(12):
+            other_y, other_state = load(kind)(**operands)
+            assert (other_y.tobytes(), other_state.tobytes()) == (y.tobytes(), state.tobytes())
 
 
 @pytest.mark.parametrize(

@@ -229,15 +229,15 @@ def plan(recurrence: Recurrence, groups: int, blocks: int, tokens: int, machine:
     return min(
         (
             replace(tiling, columns=columns)
-            for tiling in _fitting(recurrence, groups, blocks, tokens)
+            for tiling in fitting(recurrence, groups, blocks, tokens)
             for columns in range(1, min(machine.columns, tiling.job_count) + 1)
         ),
         key=lambda tiling: _seconds(tiling, machine),
     )
 
 
-def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> Iterator[Tiling]:
-    """Each with as many tokens in a tile as L1 holds."""
+def fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> Iterator[Tiling]:
+    """The tilings of one column, each with as many tokens in a tile as L1 holds."""
     most_groups = 1 if recurrence.weighted else min(groups, CORES_PER_COLUMN)
     teams = [
         (job_groups, cores)
@@ -246,7 +246,9 @@ def _fitting(recurrence: Recurrence, groups: int, blocks: int, tokens: int) -> I
     ]
     lengths = sorted({balanced(tokens, most) for most in range(1, MAX_TILE_TOKENS + 1)})
     most_parts = min(max(recurrence.rows // 8, 1), recurrence.lanes // 4)
-    parts = [count for count in (1, 2, 4, 8) if count <= most_parts]
+    vectors = recurrence.rows * recurrence.lanes // LANES
+    # A piece is whole vectors, and at least four lanes.
+    parts = [count for count in (1, 2, 4, 8) if count <= most_parts and vectors % count == 0]
     for team, pieces, depth in itertools.product(teams, parts, (1, 2)):
         for core_blocks in range(1, ceil_div(blocks, team[1]) + 1):
             sizes = (recurrence, groups, blocks, tokens, 1, *team, core_blocks, pieces, depth)
