@@ -14,8 +14,9 @@ from ml_dtypes import bfloat16
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN
 from iron_analyze.operators.common.product import source_files
 from iron_analyze.operators.common.teams import chain, declare, team_worker, with_next
-from iron_analyze.operators.common.wiring import array_type, build_program
+from iron_analyze.operators.common.wiring import array_type
 from iron_analyze.operators.group_norm.tiling import STATE, Plan
+from iron_analyze.operators.group_norm.wiring import build_program
 
 KERNEL = Path(__file__).with_name("kernel.cc")
 
@@ -26,7 +27,7 @@ def group_norm(
 ) -> Any:
     *inputs, outputs = plan.flows()
     state_type, scratch_type = array_type(STATE, np.float32), array_type(plan.scratch)
-    piece_types = [array_type(inputs[0].tile), np.int32, array_type(inputs[1].tile), state_type]
+    piece_types = [array_type(inputs[0].tile), np.int32, array_type(plan.padded_piece), state_type]
     functions = declare(
         KERNEL,
         measure=piece_types,
@@ -88,4 +89,4 @@ def group_norm(
         buffers = [Buffer(state_type), Buffer(state_type), scratch]
         return team_worker(core, body, [ends, up[core] + down[core], buffers, functions])
 
-    return build_program(inputs, outputs, make_worker)
+    return build_program(plan, make_worker)

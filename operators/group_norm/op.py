@@ -30,7 +30,7 @@ class GroupNorm:
         if self.groups < 1 or channels % self.groups:
             raise ValueError(f"{self.groups} groups do not divide {channels} channels")
         group_size = x.size // batch // self.groups
-        check_limits(__file__, "group_norm", group_size=group_size)
+        check_limits(__file__, "group_norm", channels=channels, group_size=group_size)
         weight, bias = (
             _per_channel("weight", weight, channels, 1),
             _per_channel("bias", bias, channels, 0),

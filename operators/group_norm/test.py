@@ -19,6 +19,7 @@ CASES = [
     pytest.param((1, 256, 14, 14), 32, id="BiT"),
     pytest.param((1, 7, 31_999), 7, id="wav2vec2, fewer channels"),
     pytest.param((1, 9, 301, 301), 3, id="larger than every L1"),
+    pytest.param((1, 1, 2_100_000), 1, id="larger than every L2"),
 ]
 
 
@@ -68,7 +69,7 @@ def test_nan_stays_in_its_group():
         (1, [normal(6)], "x must be \\(batch, channels"),
         (1, [normal(1, 6), normal(5)], "weight must have the shape \\(6,\\)"),
         (1, [normal(1, 6), None, np.ones(6)], "bias must be bfloat16"),
-        (1, [np.broadcast_to(normal(1), (1, 2**24 + 1))], "at most 16777216"),
+        (1, [np.broadcast_to(normal(1), (1, 1, 2**23 + 1))], "at most 8388608"),
     ],
 )
 def test_refusals(groups, operands, message):

@@ -27,6 +27,9 @@ STRIP = 2 * LANES
 _FLOATS = 7 * STATE
 # L1 holds a piece four times.
 _LONGEST_PIECE = 7680
+_L2_VALUES = 256 * 1024
+# With more, the host would wait for results before it had started the second pass.
+_MOST_STEPS = 256
 # Rough cycles of the kernel, to rank plans.
 _VECTOR_CYCLES, _STRIP_CYCLES, _GROUP_CYCLES, _MERGE_CYCLES = 25, 35, 450, 350
 
@@ -37,7 +40,7 @@ class Plan:
 
     DMA moves whole words and equal pieces, so a piece may start before the last one ends. With
     one step, a piece stays in L1 while the team agrees on the statistics. Otherwise it is sent
-    twice.
+    twice: from the memory tile if that holds a column's pieces, or else from DRAM.
     """
 
     groups: int
@@ -97,6 +100,12 @@ class Plan:
         return self.stride > 0 and fits_core(tiles, self.scratch, _FLOATS, 0)
 
     @property
+    def kept(self) -> int:
+        """How many blocks the memory tiles hold, to send them twice."""
+        room = _L2_VALUES // CORES_PER_COLUMN - 2 * round_up(self.piece, LANES)
+        return min(room // (self.steps * self.padded_piece), 2) if self.steps > 1 else 0
+
+    @property
     def blocks_per_round(self) -> int:
         """Of a column."""
         return ceil_div(CORES_PER_COLUMN, self.team)
@@ -121,7 +130,8 @@ class Plan:
                 (self.steps, self.team * self.stride),
                 (min(self.team, len(cores)), self.stride),
             )
-            loops = outer, (passes, 0), *pieces, (self.padded_piece, 1)
+            order = pieces[::-1] if self.kept else ((passes, 0), *pieces)
+            loops = outer, *order, (self.padded_piece, 1)
             inputs.append(Stream(offset, loops, tuple(zip(cores))))
             outputs.append(Stream(offset, (outer, *pieces, (self.piece, 1)), tuple(zip(cores))))
             rounds, one_round = len(blocks) // self.blocks_per_round, self.steps * size
@@ -129,7 +139,7 @@ class Plan:
             at += rounds * one_round
         return (
             Flow(size, tuple(tables), depth=1),
-            Flow(self.padded_piece, tuple(inputs), depth=1),
+            Flow(self.padded_piece * (self.steps if self.kept else 1), tuple(inputs), depth=1),
             Flow(self.piece, tuple(outputs)),
         )
 
@@ -164,6 +174,7 @@ def _plans(groups: int, group_size: int, channel_size: int, machine: Machine) ->
     held = [each for count in counts for team in teams if (each := plan(count, team, 1)).fits]
     yield from held
     if not held:
-        fewest = ceil_div(least * group_size, machine.cores * _LONGEST_PIECE)
-        streamed = (plan(least, machine.cores, steps) for steps in itertools.count(fewest))
-        yield from itertools.islice((each for each in streamed if each.fits), 8)
+        for team in teams[teams.index(CORES_PER_COLUMN) :]:
+            fewest = ceil_div(least * group_size, team * _LONGEST_PIECE)
+            streamed = (plan(least, team, steps) for steps in range(fewest, _MOST_STEPS + 1))
+            yield from itertools.islice((each for each in streamed if each.fits), 8)

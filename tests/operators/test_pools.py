@@ -141,11 +141,11 @@ def test_group_norms_that_check_accepts_run(device, cases=20):
         groups, each = rng.choice([1, 2, 3, 32, 75]), rng.choice([1, 1, 2, 5, 64, 4001])
         size = rng.choice([1, 2, 49, 64, rng.randint(1, 500), rng.randint(1, 300_000)])
         shape = (rng.choice([1, 3]), groups * each, size)
-        if each * size > 1 and math.prod(shape) < 600_000:
+        if each * size > 1 and math.prod(shape) < 600_000 and shape[1] <= 65_536:
             operands = normal(*shape), normal(shape[1], seed=1), normal(shape[1], seed=2)
             x, weight, bias = map(tensor, operands)
             expected = F.group_norm(x, groups, weight, bias).numpy()
-            assert is_accepted("group_norm", device, group_size=each * size)
+            assert is_accepted("group_norm", device, channels=shape[1], group_size=each * size)
             assert_close(load("group_norm", "reference")(*operands, groups=groups), expected, 1e-9)
             assert_close(load("group_norm")(groups=groups)(*operands), expected)
             ran += 1
@@ -155,9 +155,9 @@ def test_the_largest_groups_have_a_plan(device):
     from iron_analyze.operators.common.plan import Machine
     from iron_analyze.operators.group_norm.tiling import plan_group_norm
 
-    assert not is_accepted("group_norm", device, group_size=2**24 + 1)
-    for size, channel in [(2**24, 2**24), (2**24 - 1, 1), (2**24 - 3, 2**24 - 3)]:
-        assert is_accepted("group_norm", device, group_size=size)
+    assert not is_accepted("group_norm", device, channels=1, group_size=2**23 + 1)
+    for size, channel in [(2**23, 128), (65_535, 1), (65_535 * 65, 65), (2**23 - 1, 2**23 - 1)]:
+        assert is_accepted("group_norm", device, channels=size // channel, group_size=size)
         assert plan_group_norm(3, size, channel, Machine.current()).fits
 
 
