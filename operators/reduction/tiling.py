@@ -19,6 +19,8 @@ from iron_analyze.operators.common.streams import WORD, Flow, Loops, Stream
 
 # With two buffers each, and the results in float32, these fill L1.
 _TILE, _RESULTS = 10_240, 1024
+# The runs of a tile this short take one dimension of a descriptor, which can save transfers.
+_SHORT_TILE = 4092
 # The kernel folds the lanes of this many short rows at once.
 _ROWS = 4
 # A tile of rows of odd length has at most so many, as each adds to what all are sent with.
@@ -58,7 +60,10 @@ def plan_reduction(outer: int, width: int, inner: int, streams: int, machine: Ma
     columns = min(streams, machine.columns)
     if whole := _whole_blocks(outer, width, inner, columns):
         return whole
-    plans = [_long_blocks(outer, width, inner, streams)] if WORD * inner <= _RESULTS else []
+    plans = []
+    if WORD * inner <= _RESULTS:
+        tiles = (_TILE, _SHORT_TILE) if outer > 1 else (_TILE,)
+        plans += [_long_blocks(outer, width, inner, tile, streams) for tile in tiles]
     if inner > 1:
         plans += [_strips(outer, width, inner, strip, streams) for strip in _strip_widths(inner)]
     return min(
@@ -81,12 +86,12 @@ def _whole_blocks(outer: int, width: int, inner: int, columns: int) -> Plan | No
     return Plan(inputs, outputs, blocks, width, inner, block, inner, width, inner)
 
 
-def _long_blocks(outer: int, width: int, inner: int, streams: int) -> Plan:
+def _long_blocks(outer: int, width: int, inner: int, size: int, streams: int) -> Plan:
     """A tile has whole rows. Blocks go in pairs if their results would not make whole words."""
     together, block = min(outer, 1 + inner % WORD), width * inner
     runs = even_runs(ceil_div(outer, together), streams)
     multiple = LANES if inner == 1 else WORD
-    most = (_TILE // together - LANES - WORD) // inner // multiple * multiple
+    most = (size // together - LANES - WORD) // inner // multiple * multiple
     length, steps, team = _cut(width, most, multiple, streams // len(runs))
     # A block that starts within a word is sent from the start of that word.
     skew = block % WORD
