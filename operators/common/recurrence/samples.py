@@ -67,5 +67,5 @@ def _spread(low: float, high: float, *shape: int) -> NDArray[Any]:
     return np.exp(logarithms).astype(np.float32)
 
 
-def _state(*shape: int) -> NDArray[np.float32]:
+def _state(*shape: int) -> NDArray[Any]:
     return np.random.default_rng([2, *shape]).standard_normal(shape, np.float32) / 8
