@@ -135,6 +135,17 @@ MM_INLINE void multiply(Left a, Panels<const bfloat16> b, Panels<float> c, unsig
   if (rows & 4) band.template operator()<4, 1>(rows - 4);
 }
 
+// Calls visit(height). Decoding has the least height and the shortest calls, so it gets code of
+// its own, with no loops or branches over rows.
+template <class Visit>
+MM_INLINE void with_height(unsigned height, Visit visit) {
+  if (height == ROWS) {
+    [[clang::always_inline]] visit(ROWS);
+  } else {
+    [[clang::always_inline]] visit(height);
+  }
+}
+
 // A loop that steps through a source and a destination.
 struct Walk {
   unsigned count, from_stride, to_stride;

@@ -24,7 +24,9 @@ void stage(const int32_t *__restrict settings, bfloat16 *__restrict scratch, flo
            const bfloat16 *__restrict x, int32_t first) {
   const auto s = mm::read<Settings>(settings);
   const mm::Panels<bfloat16> panels{scratch, s.height};
-  mm::to_panels(x, s.depth, panels, s.height, s.depth);
+  mm::with_height(s.height, [&](unsigned height) {
+    mm::to_panels(x, s.depth, {scratch, height}, height, s.depth);
+  });
   if (const unsigned used = s.depth_from(first); used % mm::PANEL)
     mm::clear_columns(panels, used, used + 1);
 }
@@ -42,7 +44,9 @@ void multiply(const int32_t *__restrict settings, bfloat16 *__restrict scratch,
     }
     mm::to_panels(w, s.width, {panels, s.depth}, depth, s.width);
   }
-  mm::multiply({scratch, s.height}, {panels, s.depth}, {sums, s.height}, s.height, depth, s.width);
+  mm::with_height(s.height, [&](unsigned height) {
+    mm::multiply({scratch, height}, {panels, s.depth}, {sums, height}, height, depth, s.width);
+  });
 }
 
 void finish(const int32_t *__restrict settings, bfloat16 *, const float *__restrict sums,

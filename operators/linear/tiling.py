@@ -30,7 +30,7 @@ _WIDTHS = (16, 32, 48, 64, 80, 96, 128)
 _DEPTHS = (32, 48, 64, 80, 96, 128, 192, 256)
 _HEIGHTS = (4, 8, 16, 32, 48, 64, 80, 96, 128, 192, 256)
 # Packed weights are ordered once, to suit both decoding and a prompt.
-_USUAL_ROWS = (1, 64, 512)
+_USUAL_ROWS = (1, 64, 160, 512)
 
 
 class Layout(NamedTuple):

@@ -16,6 +16,8 @@ extern "C" void multiply(const int32_t *__restrict settings, bfloat16 *__restric
                  mm::COLUMNS);
   }
 #else
-  mm::multiply({x, s.height}, {w, s.depth}, totals, s.height, s.depth, s.width);
+  mm::with_height(s.height, [&](unsigned height) {
+    mm::multiply({x, height}, {w, s.depth}, {sums, height}, height, s.depth, s.width);
+  });
 #endif
 }
