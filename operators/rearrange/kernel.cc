@@ -5,10 +5,13 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define ROLLED _Pragma("clang loop unroll(disable)")
+#define UNROLL _Pragma("clang loop unroll(full)")
 
 namespace {
 
 constexpr unsigned LANES = 32;
+// Each fills the others' waits for the table. A table has a multiple of so many.
+constexpr unsigned MOVES_AT_ONCE = 4;
 using Vector = aie::vector<int16, LANES>;
 
 // Each lane in `lanes` of the vector at `to` gets scratch[from + lane / spread].
@@ -22,12 +25,14 @@ template <unsigned Spread>
 INLINE void by_moves(const int16 *__restrict scratch, const Move *__restrict moves, int16 *__restrict out,
                      unsigned count) {
   Vector built = aie::zeros<int16, LANES>();
-  ROLLED for (; count; count--, moves++) {
-    Vector loaded = aie::load_unaligned_v<LANES>(scratch + moves->from);
-    if constexpr (Spread > 1) loaded = aie::interleave_zip(loaded, loaded, 1).first;
-    if constexpr (Spread > 2) loaded = aie::interleave_zip(loaded, loaded, 1).first;
-    built = aie::select(built, loaded, aie::mask<LANES>::from_uint32(moves->lanes));
-    aie::store_v(out + moves->to, built);
+  ROLLED for (; count; count -= MOVES_AT_ONCE) {
+    UNROLL for (unsigned i = 0; i < MOVES_AT_ONCE; i++, moves++) {
+      Vector loaded = aie::load_unaligned_v<LANES>(scratch + moves->from);
+      if constexpr (Spread > 1) loaded = aie::interleave_zip(loaded, loaded, 1).first;
+      if constexpr (Spread > 2) loaded = aie::interleave_zip(loaded, loaded, 1).first;
+      built = aie::select(built, loaded, aie::mask<LANES>::from_uint32(moves->lanes));
+      aie::store_v(out + moves->to, built);
+    }
   }
 }
 

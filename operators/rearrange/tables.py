@@ -33,7 +33,8 @@ def tables_for(places: Array) -> Tables:
     spread = min(counts, key=counts.__getitem__)
     if counts[spread] * _PLACES_PER_MOVE > length:
         return Tables((places + LANES).astype(np.uint16).view(bfloat16), length, 0)
-    return Tables(_moves(_loads(places, spread), counts[spread]), counts[spread], spread)
+    count = round_up(counts[spread], LANES // _PLACES_PER_MOVE)
+    return Tables(_moves(_loads(places, spread), count), count, spread)
 
 
 def _loads(places: Array, spread: int) -> Array:
@@ -59,6 +60,6 @@ def _moves(loads: Array, count: int) -> Array:
     moves["lanes"] = np.bitwise_or.reduceat(1 << lanes.ravel(), firsts)
     # A segment that needs fewer moves than another repeats its last.
     counts = is_new.sum(axis=(1, 2))[:, None]
-    own = np.minimum(np.arange(round_up(count, LANES // _PLACES_PER_MOVE)), counts - 1)
+    own = np.minimum(np.arange(count), counts - 1)
     words: Array = moves[counts.cumsum()[:, None] - counts + own].view(bfloat16)
     return words

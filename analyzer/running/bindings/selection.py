@@ -68,7 +68,7 @@ def _places(
         return run_node(node, operand)[0]
 
     found = numbered(1)
-    is_constant = (found == 0) | (found != -numbered(-1))
+    is_constant = (found == numbered(-1)) | found.isnan()
     fill = float(found[is_constant][0]) if is_constant.any() else 0.0
     return found.masked_fill(is_constant, 0).long() - 1, fill
 
