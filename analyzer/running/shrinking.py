@@ -1,6 +1,7 @@
 """A small copy of an architecture, with random weights and the same kinds of operation."""
 
 import copy
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -31,10 +32,11 @@ Config = dict[str, Any]
 Change = Callable[[Config], None]
 
 _DEPTH = re.compile(r"(num_(hidden_|decoder_)?|n_|encoder_|decoder_)layers?|depth|num_blocks")
+_LAYER_NUMBERS = re.compile(r".*layers?(_ind[ei].*|_id.*)?|.*_idxs")
 _WIDTH = re.compile(
     r"hidden_size|d_model|n_embd|(word_|input_)?embed(ding)?_(proj_)?(dim|size)|emb_dim"
 )
-_HEADS = re.compile(r"(?!.*(dim|size))(.*_)?heads?(_.*)?")
+_HEADS = re.compile(r"(?!.*(dim|size|d_head))(.*_)?heads?(_.*)?")
 _INNER = re.compile(r".*(intermediate|ffn_hidden|mlp)_(size|dim).*|.*ffn_dim|n_inner|d_ff|dff")
 _EXPERTS = re.compile(r"(moe_)?(num|n)_(local_|routed_)?experts")
 _SPANS = re.compile(r"sliding_window|attention_chunk_size")
@@ -54,10 +56,12 @@ def shrunken(source: ModelSource) -> ModelSource:
     best = _scan(replace(source, config=config))
     if isinstance(best, str):
         raise IronAnalyzeError(f"{source.name} cannot be traced: {best}", "`check` says more")
-    for alternatives in _reductions():
+    # Towers are tried together, as their sizes may have to agree, and then one by one.
+    scopes = [None, *(key for key in config if key in choice.config.sub_configs and config[key])]
+    for alternatives, scope in itertools.product(_reductions(), scopes):
         for change in alternatives:
             trial = copy.deepcopy(config)
-            for part in _parts(trial):
+            for part in _parts(trial[scope] if scope else trial):
                 change(part)
             if trial == config:
                 break
@@ -116,8 +120,25 @@ def _keep_layers(part: Config, count: int) -> None:
     depths = {n for key, n in part.items() if _DEPTH.fullmatch(key) and type(n) is int}
     for key, value in part.items():
         if isinstance(value, list) and len(value) in depths:
-            part[key] = value[:count]
+            part[key] = _one_of_each(value, count)
+        elif (
+            isinstance(value, list)
+            and _LAYER_NUMBERS.fullmatch(key)
+            and max(depths, default=0) > count
+        ):
+            part[key] = [n for n in value if type(n) is not int or n < count] or [count - 1] * bool(
+                value
+            )
+        elif isinstance(value, dict) and key == "per_layer_config":
+            part[key] = {layer: own for layer, own in value.items() if int(layer) < count}
     _set(part, _DEPTH.fullmatch, lambda depth: min(depth, count))
+
+
+def _one_of_each(per_layer: list[Any], count: int) -> list[Any]:
+    """The first layers' settings, ending with those that only later layers have."""
+    kept = per_layer[:count]
+    later = [item for at, item in enumerate(per_layer) if item not in [*kept, *per_layer[:at]]]
+    return kept if len(later) >= count else kept[: len(kept) - len(later)] + later
 
 
 def _shrink_vocabulary(part: Config) -> None:
