@@ -42,7 +42,7 @@ def argument_text(name: str, item: Any, lengths: Collection[int]) -> str:
     if isinstance(item, Use):
         return _tensor(name, item, cut_shape(name, item, lengths))
     if isinstance(item, Mapping):
-        pairs = [f"{python_literal(k)}: {argument_text('', v, lengths)}" for k, v in item.items()]
+        pairs = [f"{python_literal(k)}: {argument_text(name, v, lengths)}" for k, v in item.items()]
         return f"{{{', '.join(pairs)}}}"
     if is_plain(item):
         return "False" if name == "use_cache" else python_literal(item)
@@ -57,7 +57,7 @@ def cut_shape(name: str, use: Use, lengths: Collection[int]) -> tuple[int, ...]:
     # A packed mask holds running counts, one more than there are tokens.
     extra = dict.fromkeys(lengths, 0) | ({n + 1: 1 for n in lengths} if "mask" in name else {})
     axes = [axis for axis in range(len(shape) - has_width) if shape[axis] in extra]
-    for axis in axes[-2:] if over_keys else axes[:1]:
+    for axis in axes[:1] if has_width else axes[-2:]:
         shape[axis] = TOKENS + extra[shape[axis]]
     return tuple(shape)
 

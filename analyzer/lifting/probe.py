@@ -46,11 +46,14 @@ class Probe:
         if lengths and not any(itertools.starmap(is_table_of_sizes, self._given.items())):
             self.lengths = {n for n in lengths if n > _SHORTEST_CUT}
             self.lengths |= _long_attention(site, self.call)
+        required = [name for name in names if names[name].default is inspect.Parameter.empty]
+        # Of what arrives through **kwargs, layers read only the positions.
+        accepted = {*names, "position_ids"}
         #: The text of each argument of the layer.
         self.arguments = {
             name: argument_text(name, item, self.lengths)
             for name, item in self._given.items()
-            if name in names and (is_passed(name, item) or names[name].default is inspect._empty)
+            if name in accepted and (is_passed(name, item) or name in required)
         }
         #: Weights that the test makes even if they are large, with their shapes there.
         self.shapes: dict[str, tuple[int, ...]] = {}
@@ -125,7 +128,11 @@ class Probe:
     def pass_masks(self) -> None:
         """Gives the layer random masks, as the model's own may hide nothing."""
         for name, item in self._given.items():
-            if "mask" in name and isinstance(item, Use) and not item.value.dtype.is_floating_point:
+            if "mask" not in name or not isinstance(item, Use):
+                continue
+            # A packed mask holds running counts, one more than there are tokens.
+            is_packed = item.shape[-1] - 1 in self.lengths
+            if not item.value.dtype.is_floating_point and not is_packed:
                 self.arguments[name] = f"torch.rand({cut_shape(name, item, self.lengths)}) > 0.3"
 
     def mask_parameter(self) -> str | None:

@@ -68,7 +68,13 @@ def comparison(site: Site, draft: Draft, probe: Probe) -> str:
         mean, variance = (probe.operand(use) for use in root.inputs[3:5])
         lines += [f"w = w / ({variance} + {root.argument('eps')}).sqrt()", f"w2 = w2 - {mean} * w"]
     expected = arrange.text(result, "full", site.group.outputs[0])
-    return "\n".join([*lines, f"actual = reference({', '.join(roles)})", f"expected = {expected}"])
+    lines += [f"actual = reference({', '.join(roles)})", f"expected = {expected}"]
+    if any(node.name in ("where", "masked_fill") for node in site.own):
+        lines += [
+            "# A mask's lowest number depends on the precision, and would swamp the tolerance.",
+            "actual, expected = (t.masked_fill(t < -1e38, -1) for t in (actual, expected))",
+        ]
+    return "\n".join(lines)
 
 
 def _expand_columns(
