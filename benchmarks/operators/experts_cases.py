@@ -101,7 +101,7 @@ _GPT_OSS = {"bias": True, "activation": GPT_OSS}
 
 
 def drawn(seed, rounds):
-    """Plausible steps of decoding that no tuning looked at."""
+    """Plausible steps of decoding, for which no plan was tuned."""
     pick = random.Random(seed).choice
     for _ in range(rounds):
         hidden, inner = pick(range(1024, 4097, 128)), pick(range(384, 1537, 64))

@@ -76,7 +76,7 @@ def _depthwise(layer, x, *kernel, **settings):
 
 
 def drawn(seed, rounds):
-    """Plausible layers that no tuning looked at."""
+    """Plausible layers, for which no plan was tuned."""
     pick = random.Random(seed).choice
     for _ in range(rounds):
         inner, outer = (pick(range(512, 4097, 64)) for _ in "kn")
@@ -137,5 +137,5 @@ CASES = [
     _convolution("HiFi-GAN 4", (1, 64, 32768), (64, 32, 4), transpose, stride=2, padding=1),
     _convolution("SAM", (1, 256, 64, 64), (256, 64, 2, 2), transpose, stride=2),
     _convolution("ViTPose", (1, 256, 32, 24), (256, 256, 4, 4), transpose, stride=2, padding=1),
-    *drawn(seed=0, rounds=6),
+    *drawn(seed=2, rounds=6),
 ]
