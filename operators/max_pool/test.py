@@ -13,7 +13,7 @@ def check(x, **settings):
 
 
 @pytest.mark.parametrize(("shape", "settings"), CASES, ids=str)
-def test_equals_torch(shape, settings):
+def test_cases(shape, settings):
     # All negative, so that a zero for padding would show.
     check(-np.abs(normal(*shape)), **settings)
 

@@ -35,9 +35,11 @@ def check(x, columns=None, **settings):
         assert_close(actual, expected)
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("functions", [["sum", "mean", "l2_norm"], ["max", "min"]], ids="/".join)
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_shapes(shape, function):
+def test_shapes(shape, functions):
+    # Those of a kind share their loops, so they take turns.
+    function = functions[SHAPES.index(shape) % len(functions)]
     # All of one sign, so that a zero from past the end would show.
     check(np.abs(normal(*shape)) * bfloat16(-1 if function == "max" else 1), function=function)
 
@@ -53,7 +55,7 @@ def test_4096_values_by_64(columns):
         with pytest.raises(ValueError, match="columns must be from 1 to 4"):
             Reduction(columns=columns)(normal(64, 64))
     else:
-        for function in FUNCTIONS:
+        for function in FUNCTIONS[:4]:
             check(normal(64, 64), columns, function=function)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from iron_analyze.operators.common.dealing import deal, dealt_flow, even_runs, flows_seconds
@@ -148,8 +148,8 @@ def _cut(width: int, most: int, multiple: int, cores: int) -> tuple[int, int, in
 
 
 def _in_teams(
-    parts: list[tuple[int, Loops]],
-    results: list[tuple[int, Loops]],
+    parts: Sequence[tuple[int, Loops]],
+    results: Sequence[tuple[int, Loops]],
     team: int,
     distance: int,
 ) -> tuple[tuple[Stream, ...], tuple[Stream, ...]]:

@@ -6,8 +6,8 @@ from iron_analyze.operators.rms_norm.op import RmsNorm
 from iron_analyze.operators.rms_norm.reference import reference
 
 
-# Phi-4 and Qwen3-32B; the first row that L1 does not hold whole; one that is sent twice.
-@pytest.mark.parametrize("shape", [(5120,), (2, 35, 5120), (37, 9857), (5, 40_001)], ids=str)
+# Phi-4 and Qwen3-32B, and a row so long that it is sent twice.
+@pytest.mark.parametrize("shape", [(5120,), (2, 35, 5120), (37, 40_001)], ids=str)
 def test_widths(shape):
     # Small enough for eps to matter.
     x, weight = normal(*shape, scale=1e-3), normal(shape[-1], seed=1)

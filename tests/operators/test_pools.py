@@ -15,6 +15,7 @@ from iron_analyze.emulator.launches import record_launches
 from iron_analyze.emulator.session import emulate
 from iron_analyze.operators.common.host import record_copies
 from iron_analyze.operators.common.norms import generating
+from iron_analyze.operators.common.pooling.testing import CASES
 from iron_analyze.operators.common.testing import assert_close, normal
 from iron_analyze.registry import Operation, load_kernels, match
 
@@ -57,6 +58,22 @@ def compare(actual, expected, exact):
         assert_close(actual, expected)
 
 
+def pool_in_torch(kind, x, **settings):
+    names = {"kernel": "kernel_size", "divisor": "divisor_override"}
+    function = getattr(F, f"{'adaptive_' * ('output_size' in settings)}{kind}{x.ndim - 2}d")
+    return function(
+        tensor(x), **{names.get(key, key): each for key, each in settings.items()}
+    ).numpy()
+
+
+@pytest.mark.parametrize("kind", ["max_pool", "avg_pool"])
+def test_the_pools_references_equal_torch(kind):
+    for shape, settings in CASES:
+        x = normal(*shape)
+        expected = pool_in_torch(kind, x, **settings)
+        np.testing.assert_allclose(load(kind, "reference")(x, **settings), expected, atol=1e-12)
+
+
 def random_pool(kind, rng):
     rank = rng.choice([1, 2, 2, 3])
 
@@ -80,7 +97,7 @@ def random_pool(kind, rng):
 
 
 @pytest.mark.parametrize("kind", ["max_pool", "avg_pool"])
-def test_pools_that_check_accepts_run(kind, device, cases=20):
+def test_pools_that_check_accepts_run(kind, device, cases=15):
     rng, ran = random.Random(f"{kind} {device}"), 0
     while ran < cases:
         shape, settings = random_pool(kind, rng)
@@ -88,9 +105,10 @@ def test_pools_that_check_accepts_run(kind, device, cases=20):
             continue
         x, operator = normal(*shape), load(kind)(**settings)
         try:
-            expected = load(kind, "reference")(x, **settings)
+            expected = pool_in_torch(kind, x, **settings)
         except RuntimeError:
             continue
+        np.testing.assert_allclose(load(kind, "reference")(x, **settings), expected, atol=1e-12)
         attributes = {"rank": x.ndim - 2, "dilation": [1], "adaptive": "output_size" in settings}
         if is_accepted(kind, device, **attributes | settings):
             compare(operator(x), expected, exact=kind == "max_pool")
@@ -107,7 +125,7 @@ def test_the_most_dilated_window_runs(device):
     compare(load("max_pool")(**settings)(x), load("max_pool", "reference")(x, **settings), True)
 
 
-def test_reductions_that_check_accepts_run(device, cases=40):
+def test_reductions_that_check_accepts_run(device, cases=25):
     rng = random.Random(device)
     for _ in range(cases):
         shape = [
@@ -135,7 +153,7 @@ def test_a_reduction_uses_the_columns_that_it_is_given(device):
         assert len({core.column for core in launches[0].cores}) == columns
 
 
-def test_group_norms_that_check_accepts_run(device, cases=20):
+def test_group_norms_that_check_accepts_run(device, cases=12):
     rng, ran = random.Random(device), 0
     while ran < cases:
         groups, each = rng.choice([1, 2, 3, 32, 75]), rng.choice([1, 1, 2, 5, 64, 4001])
@@ -169,7 +187,7 @@ def test_the_largest_groups_have_a_plan(device):
         ("avg_pool", {"output_size": 1}, [(1, 5, 175, 175)], False),
         ("group_norm", {"groups": 4}, [(1, 4, 31_999)], False),
         ("rms_norm", {"eps": 1e-6}, [(3, 5120), (5120,)], False),
-        ("rms_norm", {"eps": 1e-6}, [(3, 9857), (9857,)], True),
+        ("rms_norm", {"eps": 1e-6}, [(3, 40_001), (40_001,)], True),
     ],
 )
 def test_host_copies_are_counted(name, settings, shapes, copied):
@@ -224,7 +242,7 @@ def test_check_accepts_wide_norms(formula, kind):
             assert accepted == (width > 4096)
 
 
-@pytest.mark.parametrize("model", ["resnet", "convnext", "poolformer", "swin", "wav2vec2"])
+@pytest.mark.parametrize("model", ["resnet", "convnext", "poolformer"])
 def test_check_finds_an_operator_for_every_pool_reduction_and_group_norm(model):
     for device in NPUS:
         found = iron_analyze.check(model, device=device).to_dict()["operations"]

@@ -34,7 +34,7 @@ class Windows:
 
     @property
     def ends(self) -> Array:
-        return self.firsts + np.maximum(self.counts - 1, 0) * self.step + 1
+        return np.asarray(self.firsts + np.maximum(self.counts - 1, 0) * self.step + 1)
 
     @property
     def is_global(self) -> bool:
