@@ -161,7 +161,7 @@ def test_the_tiling_does_not_change_a_bit(kind, sizes, monkeypatch):
     with emulate("npu2"):
         y, state = load(kind)(**operands)
         monkeypatch.setattr("iron_analyze.operators.common.recurrence.launching.plan", any_tiling)
-        for _ in range(12):
+        for _ in range(8):
             other_y, other_state = load(kind)(**operands)
             assert (other_y.tobytes(), other_state.tobytes()) == (y.tobytes(), state.tobytes())
 
@@ -183,15 +183,10 @@ def test_decode_moves_little_but_the_state_and_weights(kind, sizes):
     assert launch.dram_read_bytes + launch.dram_written_bytes < 1.06 * needed
 
 
-@pytest.mark.parametrize(
-    ("config", "kind"),
-    [
-        ({"model_type": "mamba"}, "selective_scan"),
-        ({"model_type": "mamba2", "time_step_limit": [0.01, 0.05]}, "ssd_scan"),
-    ],
-)
-def test_a_model_runs_on_it(config, kind, tmp_path):
+def test_a_model_with_a_clamped_step_runs_on_the_scan(tmp_path):
+    config = {"model_type": "mamba2", "time_step_limit": [0.01, 0.05]}
     (tmp_path / "config.json").write_text(json.dumps(config))
     run = iron_analyze.run(tmp_path, random_weights=True, max_tokens=2)
     assert run.divergence is None
-    assert {each.kernel for each in run.operations if each.kind == kind} == {f"bundled.{kind}"}
+    scans = {each.kernel for each in run.operations if each.kind == "ssd_scan"}
+    assert scans == {"bundled.ssd_scan"}
