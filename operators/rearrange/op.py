@@ -45,7 +45,7 @@ class Rearrange:
 
 
 def _check(places: Array, rows: Rows) -> None:
-    check_limits(__file__, "copy", function="gather", whole=rows.count * places.size)
+    check_limits(__file__, "copy", function="gather", whole=rows.number * places.size)
     if places.dtype.kind not in "iu":
         raise ValueError(f"places must be integers, not {places.dtype}")
     if places.min() < FILL or places.max() >= sum(rows.widths):

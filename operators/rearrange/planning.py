@@ -48,7 +48,7 @@ class Plan:
 
 def source_starts(rows: Rows) -> list[int]:
     """Where each source lies in the buffer that they share, and where the last ends."""
-    return [0, *itertools.accumulate(round_up(rows.count * w, LANES) for w in rows.widths)]
+    return [0, *itertools.accumulate(round_up(rows.number * w, LANES) for w in rows.widths)]
 
 
 @functools.lru_cache(maxsize=16)
@@ -65,7 +65,7 @@ def plan_copy(places: bytes, rows: Rows, machine: Machine) -> tuple[Plan, Array]
     for cut in itertools.islice(
         segmentations(np.frombuffer(places, np.int64), rows), _LENGTHS_TRIED
     ):
-        shares = _shares(len(cut.starts), ceil_div(rows.count, cut.height), machine.columns)
+        shares = _shares(len(cut.starts), ceil_div(rows.number, cut.height), machine.columns)
         sources = RoutedFlow.of(cut.piece, (_reads(cut, rows, share) for share in shares))
         result = RoutedFlow.of(cut.places.shape[1], (_writes(cut, share) for share in shares))
         options.append((cut, shares, sources, result))

@@ -29,7 +29,7 @@ _CALL_ELEMENTS = 128
 class Rows(NamedTuple):
     """`widths` are the lengths of the sources' rows."""
 
-    count: int
+    number: int
     widths: tuple[int, ...]
 
 
@@ -55,7 +55,7 @@ def segmentations(places: Array, rows: Rows) -> Iterator[Segments]:
         # Sources are laid apart here, so that no piece spans two.
         bases = np.cumsum([0, *(round_up(height * w + 1, _PIECES[-1]) for w in rows.widths)])
         block = _block(places, rows.widths, height, bases)
-        if height == rows.count:
+        if height == rows.number:
             block = np.pad(block, (0, -len(block) % LANES), constant_values=FILL)
         length = balanced(len(block), min(most, len(block) // LANES * LANES), LANES)
         starts = np.minimum(np.arange(0, len(block), length), len(block) - length)
@@ -73,7 +73,7 @@ def _height(most: int, width: int, rows: Rows) -> int:
     unit = WORD if any(length % WORD for length in (width, *rows.widths)) else 1
     whole = math.lcm(unit, LANES // math.gcd(width, LANES))
     least = round_up(max(most // width, ceil_div(LANES, width)), unit)
-    return min(most // width // whole * whole or least, rows.count)
+    return min(most // width // whole * whole or least, rows.number)
 
 
 def _block(places: Array, widths: tuple[int, ...], height: int, bases: Array) -> Array:

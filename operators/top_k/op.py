@@ -1,7 +1,6 @@
 """The largest or smallest values of each row, in order, and where they are."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 from aie import iron
@@ -22,7 +21,7 @@ class TopK:
     """
 
     def __init__(self, *, k: int, smallest: bool = False) -> None:
-        if not isinstance(k, Integral):
+        if not isinstance(k, int | np.integer):
             raise ValueError(f"k must be a whole number, not {k!r}")
         self.k, self.smallest = int(k), bool(smallest)
 
