@@ -99,6 +99,8 @@ class _Outcomes:
 def failures(folder: Path, device: str) -> list[str]:
     """Runs the folder's test.py, and describes each test that does not pass."""
     arguments = [str(folder / "test.py"), "-q", "--tb=short", "-p", "no:cacheprovider"]
+    # This plugin collects garbage five times over, which takes seconds with models in memory.
+    arguments += ["-p", "no:unraisableexception"]
     outcomes = _Outcomes()
     with _inside(folder, device), contextlib.redirect_stdout(io.StringIO()) as output:
         status = pytest.main([*arguments, "--rootdir", str(folder), "-c", os.devnull], [outcomes])

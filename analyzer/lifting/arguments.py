@@ -94,7 +94,7 @@ def _literal(values: NDArray[Any]) -> str:
         return f"torch.arange({first}, {first + shape[-1]}).expand({shape})"
     if len(shape) > 1:
         hidden = values.reshape(-1, *shape[-2:])[0, 0, -1].item()
-        if (values == np.where(np.tri(*shape[-2:], dtype=bool), first, hidden)).all():
+        if (values == np.where(np.tri(*shape[-2:], dtype=np.bool_), first, hidden)).all():
             visible = f"torch.ones({shape}, dtype=torch.bool).tril()"
             return f"torch.where({visible}, {python_literal(first)}, {python_literal(hidden)})"
     if values.size <= _LONGEST_LITERAL:

@@ -34,7 +34,7 @@ def lift(target: "Target") -> Lifted:
     found = remembered(
         ["reference", tiled_operands(target)], target, lambda: asdict(_write(target))
     )
-    return Lifted(**{name: tuple(v) if isinstance(v, list) else v for name, v in found.items()})
+    return Lifted(**found | {name: tuple(found[name]) for name in ("test_imports", "operands")})
 
 
 def tiled_operands(target: "Target") -> list[str]:

@@ -17,7 +17,7 @@ _REDUCERS = {
     **{name: f"x.{name}(1)" for name in ("mean", "sum", "logsumexp")},
     **{name: f"x.a{name}(1)" for name in ("max", "min")},
     **{name: f"x.{name}(1, correction={{correction}})" for name in ("var", "std")},
-    "norm": "torch.linalg.vector_norm(x, {ord}, 1)",
+    **dict.fromkeys(["norm", "l2_norm"], "torch.linalg.vector_norm(x, {ord}, 1)"),
 }
 
 
@@ -30,7 +30,7 @@ def reference(site: Site) -> Draft:
         return from_template("product", ["x", "w", *bias], **factors)
     if kind in _WINDOWS:
         return from_template("convolution", ["x", "weight", *bias], kind=kind, a=attributes)
-    if kind.endswith("_pool") and not attributes["adaptive"]:
+    if kind.endswith("_pool") and not (attributes["adaptive"] or attributes["indices"]):
         return from_template("pool", ["x"], kind=kind, a=attributes)
     if kind == "group_norm":
         affine = ["weight", "bias"] * attributes["affine"]
