@@ -43,7 +43,8 @@ def main():
     verbose = parser.parse_args().v
     draws = {"reduction": reduction, "max_pool": pool, "avg_pool": pool, "group_norm": group_norm}
     print(
-        f"| {SHAPES} random shapes | Reach 80% | Median share | Lowest share | Fewest vector cycles |"
+        f"| {SHAPES} random shapes | Reach 80% | Median share | Lowest share "
+        "| Fewest vector cycles |"
     )
     print("| --- " * 5 + "|")
     with emulate("npu2"):

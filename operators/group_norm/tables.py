@@ -14,7 +14,7 @@ def tables(plan: Plan, weight: Array, bias: Array) -> Array:
     starts = blocks * plan.block + places * plan.stride
     owned = np.where(places == plan.steps * plan.team - 1, plan.piece, plan.stride)
     total, (most_groups, most_channels) = plan.groups * plan.group_size, plan.entries
-    words: Array = np.zeros((len(starts), plan.table_size), np.uint16)
+    words = np.zeros((len(starts), plan.table_size), np.uint16)
     heading = words[:, :HEADING].view(np.uint32)
 
     index, lengths = _runs(starts, np.minimum(starts + owned, total), plan.group_size, most_groups)
@@ -37,7 +37,7 @@ def tables(plan: Plan, weight: Array, bias: Array) -> Array:
     earlier = np.arange(piece.size) - np.searchsorted(piece, piece)
     at = HEADING + heading[piece, 0] * GROUP_ENTRY + earlier * STRIP_ENTRY
     words[piece[:, None], at[:, None] + np.arange(STRIP_ENTRY)] = np.stack(entry, -1)
-    return words.view(bfloat16)
+    return np.asarray(words.view(bfloat16))
 
 
 def _pieces(plan: Plan, blocks: range, member: int) -> Array:

@@ -29,7 +29,7 @@ def ways_to_cut(windows: Windows, unit: int, most: int) -> Iterator[tuple[Cut, C
 
 
 def _steps(count: int, unit: int, most: int) -> Iterator[int]:
-    """In each octave, the step that wastes least on overlaps and edges; and 1, which always fits."""
+    """In each octave, the step that wastes least on overlaps; and 1, which always fits."""
     yield 1
     for power in range(1, (min(count, most) - 1).bit_length() + 1):
         octave = range(1 << power, 1 << power - 1, -unit)

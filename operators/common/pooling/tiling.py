@@ -18,7 +18,6 @@ from iron_analyze.operators.common.plan import (
     balanced,
     ceil_div,
     fits_core,
-    round_up,
 )
 from iron_analyze.operators.common.pooling.boxes import Boxes, Cut, Part, strides
 from iron_analyze.operators.common.pooling.cutting import ways_to_cut
