@@ -21,18 +21,22 @@ def source_files(kernel: Path) -> list[Path]:
     return [*sorted(sources), Path(__file__), _COMMON / "wiring.py"]
 
 
-def kernel_function(kernel: Path, name: str, types: list[Any], flags: Sequence[str] = ()) -> Any:
+def kernel_function(
+    kernel: Path, name: str, types: list[Any], flags: Sequence[str] = (), by_text: bool = False
+) -> Any:
+    """`by_text` lets operators whose kernels read the same share one build."""
+    source = {"source_string": kernel.read_text()} if by_text else {"source_file": str(kernel)}
     return ExternalFunction(
         name,
         f"{kernel.parent.name}_{kernel.stem}.o",
-        source_file=str(kernel),
         arg_types=types,
         include_dirs=[str(_COMMON)],
         compile_flags=list(flags),
+        **source,
     )
 
 
-def build_design(plan: Plan, kernel: Path) -> Any:
+def build_design(plan: Plan, kernel: Path, by_text: bool = False) -> Any:
     """`kernel` defines `stage`, `multiply` and `finish`, or for a plan with no sums, `whole`."""
     settings = np.zeros(round_up(len(plan.settings), LANES // 2), np.int32)
     settings[: len(plan.settings)] = np.array(plan.settings).astype(np.int32)
@@ -47,7 +51,8 @@ def build_design(plan: Plan, kernel: Path) -> Any:
     flags = ["-DAIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16"] * plan.bfp16
     flags += ["-DWHOLE_TILES"] * (not plan.sums)
     functions = [
-        kernel_function(kernel, name, [*own, *types], flags) for name, types in signatures.items()
+        kernel_function(kernel, name, [*own, *types], flags, by_text)
+        for name, types in signatures.items()
     ]
 
     def make_worker(core: int, ends: list[Any]) -> Any:

@@ -14,4 +14,4 @@ KERNEL = Path(__file__).with_name("kernel.cc")
 
 @iron.jit(source_files=source_files(KERNEL))
 def conv1d(x: In, weight: In, y: Out, *, plan: CompileTime[Plan]) -> Any:
-    return build_design(plan, KERNEL)
+    return build_design(plan, KERNEL, by_text=True)

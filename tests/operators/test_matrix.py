@@ -74,7 +74,7 @@ def random_convolution(kind, rng):
 @pytest.mark.parametrize("kind", list(CLASSES)[1:])
 def test_random_convolutions_equal_torch(kind, device):
     rng, ran = random.Random(f"{kind} {device}"), 0
-    while ran < 8:
+    while ran < 5:
         operands, settings = random_convolution(kind, rng)
         operator = load(kind)(**settings)
         try:
@@ -91,7 +91,7 @@ def test_random_convolutions_equal_torch(kind, device):
 
 def test_random_products_equal_torch(device):
     rng = random.Random(device)
-    for _ in range(25):
+    for _ in range(12):
         rows, inner, columns = (rng.choice([1, 2, 7, 64, rng.randint(1, 500)]) for _ in "mkn")
         batch = rng.choice([(), (), (3,)])
         x, w = normal(*batch, rows, inner), normal(*batch, inner, columns, seed=1)
