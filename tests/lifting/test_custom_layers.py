@@ -93,8 +93,9 @@ def test_a_division_by_a_weight_takes_its_inverse(saved):
         "scores = x.sum(-1)[:, None] * x.mean(-1)[..., None]\n"
         "return (scores.cumsum(1) - scores.cumsum(2).logsumexp(-1, keepdim=True)).exp()",
         "return self.other(x).masked_fill(x > 0, torch.finfo(x.dtype).min)",
+        "return (self.other(x) > 0.1).cumsum(1).to(x.dtype)",
     ],
-    ids=["a scalar with axes", "a column that repeats", "a sum over the tokens", "a mask"],
+    ids=["scalar with axes", "repeating column", "sum over tokens", "mask", "comparison"],
 )
 def test_operands_in_awkward_shapes_are_still_compared(saved, body):
     model = saved(TOY_CONFIG, toy=toy_code(Layer=body))

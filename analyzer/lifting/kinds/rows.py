@@ -69,6 +69,8 @@ def comparison(site: Site, draft: Draft, probe: Probe) -> str:
         lines += [f"w = w / ({variance} + {root.argument('eps')}).sqrt()", f"w2 = w2 - {mean} * w"]
     expected = arrange.text(result, "full", site.group.outputs[0])
     lines += [f"actual = reference({', '.join(roles)})", f"expected = {expected}"]
+    if root.output.dtype == torch.bool:
+        lines.append("actual, expected = actual.float(), expected.float()")
     if any(node.name in ("where", "masked_fill") for node in site.own):
         lines += [
             "# A mask's lowest number depends on the precision, and would swamp the tolerance.",
