@@ -47,5 +47,5 @@ class QuantizedLinear:
         quantized_linear(panels, bank.on_device(0, layout, bias), result, job=job)
         blocks = as_rows(result.numpy(), height, layout.outputs)[:, :, : ceil_div(outputs, PANEL)]
         y = counted(blocks.copy()).reshape(len(picks) * height, -1)[: len(rows), :outputs]
-        y = y.view(bfloat16) if y.flags.c_contiguous else counted(y.copy()).view(bfloat16)
-        return y.reshape(*x.shape[:-1], outputs)
+        whole: Array = (y if y.flags.c_contiguous else counted(y.copy())).view(bfloat16)
+        return whole.reshape(*x.shape[:-1], outputs)
