@@ -32,16 +32,20 @@ def placed_worker(core: int, body: Callable[..., None], arguments: list[Any]) ->
 
 
 def build_program(
-    inputs: Sequence[Flow], output: Flow, make_worker: Callable[[int, list[Any]], Any]
+    inputs: Sequence[Flow],
+    output: Flow,
+    make_worker: Callable[[int, list[Any]], Any],
+    connect_input: Callable[..., list[Any]] | None = None,
 ) -> Any:
     """`make_worker` is given each core's number, and its ends of the inputs and the output.
 
     Each core must use its inputs evenly, in the order given, and write a tile of output when
-    it has used a like share of them.
+    it has used a like share of them. `connect_input` takes the place of `connect`.
     """
     flows = [*inputs, output]
     core_ends: dict[int, list[Any]] = {}
-    host_ends = [connect(flow, f"in{i}", False, core_ends) for i, flow in enumerate(inputs)]
+    join = connect_input or connect
+    host_ends = [join(flow, f"in{i}", False, core_ends) for i, flow in enumerate(inputs)]
     host_ends.append(connect(output, "out", True, core_ends))
     workers = [make_worker(core, core_ends[core]) for core in sorted(core_ends)]
 

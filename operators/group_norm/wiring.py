@@ -1,31 +1,25 @@
-"""As common/wiring.py, except that the memory tiles may keep x and send it twice."""
+"""The common wiring, except that the memory tiles may keep x and send it twice."""
 
 from collections.abc import Callable
 from typing import Any
 
-from aie import iron
-from aie.iron import ObjectFifo, Program, Runtime
+from aie.iron import ObjectFifo
 
+from iron_analyze.operators.common import wiring
 from iron_analyze.operators.common.streams import Flow
-from iron_analyze.operators.common.wiring import _play, array_type, connect
+from iron_analyze.operators.common.wiring import array_type
 from iron_analyze.operators.group_norm.tiling import Plan
 
 
 def build_program(plan: Plan, make_worker: Callable[[int, list[Any]], Any]) -> Any:
-    tables, x, y = flows = plan.flows()
-    core_ends: dict[int, list[Any]] = {}
-    host_ends = [
-        connect(tables, "tables", False, core_ends),
-        _connect_kept(plan, x, core_ends) if plan.kept else connect(x, "x", False, core_ends),
-        connect(y, "y", True, core_ends),
-    ]
-    workers = [make_worker(*each) for each in core_ends.items()]
+    tables, x, y = plan.flows()
 
-    def sequence(*arguments: Any) -> None:
-        _play(flows, arguments[:-1], arguments[-1])
+    def connect_input(flow: Flow, name: str, is_output: bool, ends: dict[int, list[Any]]) -> Any:
+        if flow is x and plan.kept:
+            return _connect_kept(plan, x, ends)
+        return wiring.connect(flow, name, is_output, ends)
 
-    runtime = Runtime(sequence, [*(array_type(flow.size) for flow in flows), host_ends])
-    return Program(iron.get_current_device(), runtime, workers=workers).resolve_program()
+    return wiring.build_program([tables, x], y, make_worker, connect_input)
 
 
 def _connect_kept(plan: Plan, x: Flow, core_ends: dict[int, list[Any]]) -> list[Any]:
