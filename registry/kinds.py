@@ -47,7 +47,12 @@ _CONVOLUTION = Kind(
 )
 _POOL = Kind(
     _WINDOW | _names("channels", "rank", "count_include_pad"),
-    _names("ceil_mode", adaptive="adaptive windows", divisor="a fixed divisor"),
+    _names(
+        "ceil_mode",
+        adaptive="adaptive windows",
+        divisor="a fixed divisor",
+        indices="the places of its maxima",
+    ),
 )
 _SCAN_SIZES = _names("batch", "tokens", "state_size")
 _SIZED = Kind(_names("function", "size"))
@@ -112,7 +117,10 @@ KINDS: Mapping[str, Kind] = {
             irregular="arithmetic of the model's own",
         ),
     ),
-    "selective_scan": Kind(_SCAN_SIZES | _names("channels"), _names(gate="an output gate")),
+    "selective_scan": Kind(
+        _SCAN_SIZES | _names("channels"),
+        _names(gate="an output gate", plain_step="a time step without softplus"),
+    ),
     "ssd_scan": Kind(
         _SCAN_SIZES | _names("heads", "groups", "softplus", "row_width", head_dim="head size"),
         _names(gate="an output gate", step_limit="a clamped time step"),

@@ -3,7 +3,7 @@
 import torch
 
 from iron_analyze.running.bindings.windows import argument
-from iron_analyze.running.launcher import Float32, Launcher, UnboundError
+from iron_analyze.running.launcher import Float32, Launcher
 from iron_analyze.scan.recognise.group import Group
 from iron_analyze.scan.replay import Replay
 
@@ -36,8 +36,6 @@ class _Arguments:
 
 def selective_scan(group: Group, values: Replay, launch: Launcher) -> None:
     given, sizes = _Arguments(group, values), group.attributes
-    if not any(map(given.node.argument, ("delta_softplus", "dt_softplus"))):
-        raise UnboundError("its time step does not go through softplus")
     batch, channels, states = sizes["batch"], sizes["channels"], sizes["state_size"]
     results = launch(
         *(given.tensor(name, batch, channels, -1) for name in ("hidden_states", "dt")),

@@ -36,7 +36,12 @@ def find_recurrences(calls: Unclaimed) -> None:
 
 def _selective_scan(node: Node) -> dict[str, Any]:
     _, channels, state_size = node.outputs[1].layout.shape
-    return {"channels": channels, "state_size": state_size, "gate": node.argument("z") is not None}
+    return {
+        "channels": channels,
+        "state_size": state_size,
+        "gate": node.argument("z") is not None,
+        "plain_step": not (node.argument("delta_softplus") or node.argument("dt_softplus")),
+    }
 
 
 def _ssd_scan(node: Node) -> dict[str, Any]:

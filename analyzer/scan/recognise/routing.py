@@ -11,7 +11,7 @@ from iron_analyze.scan.replay import Replay
 from iron_analyze.scan.trace.graph import Layout, Node, Origin, Use, Value, whole
 
 _TOKENS = 64
-_SCORINGS: Mapping[str, Callable[[torch.Tensor], torch.Tensor]] = {
+_SCORINGS: Mapping[str | None, Callable[[torch.Tensor], torch.Tensor]] = {
     None: torch.clone,
     "sigmoid": torch.sigmoid,
     "softmax": lambda x: x.softmax(-1),

@@ -199,10 +199,10 @@ def _reduce(group: Group, node: Node) -> None:
     shape, axes = node.inputs[0].shape, arithmetic.reduced_axes(node)
     width = math.prod(shape[axis] for axis in axes)
     group.kind, group.outputs = "reduce", result_of(node)
+    norm = "l2_norm" if node.argument("ord") == 2 else "norm"
+    names = {"amax": "max", "amin": "min", "linalg_vector_norm": norm}
     group.attributes = {
-        "function": {"amax": "max", "amin": "min", "linalg_vector_norm": "norm"}.get(
-            node.name, node.name
-        ),
+        "function": names.get(node.name, node.name),
         "rows": node.output.layout.size,
         "width": width,
         "inner": math.prod(shape[axes[-1] + 1 :]) if axes else 1,

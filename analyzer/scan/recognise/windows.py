@@ -76,6 +76,7 @@ def find_pools(calls: Unclaimed) -> None:
             "count_include_pad": bool(node.argument("count_include_pad")),
             "divisor": node.argument("divisor_override"),
             "adaptive": bool(found["adaptive"]) and uneven,
+            "indices": any(value.users for value in node.outputs[1:]),
         }
         flops = node.output.layout.size * math.prod(kernel)
         kind = f"{found['kind']}_pool"

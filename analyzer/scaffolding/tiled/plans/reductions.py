@@ -14,7 +14,7 @@ from iron_analyze.scaffolding.tiled.plan import (
 )
 from iron_analyze.scaffolding.tiled.plans.general import general
 
-_FOLDS = ("sum", "mean", "max", "min", "var", "std", "norm", "logsumexp")
+_FOLDS = ("sum", "mean", "max", "min", "var", "std", "norm", "l2_norm", "logsumexp")
 
 
 def reduce(operation: Operation) -> Use:

@@ -82,7 +82,7 @@ def pool(operation: Operation) -> Use:
     lengths = operation.inputs[0].shape[-found["rank"] :]
     # Some models ask for a global pool by a window that is far larger than any input.
     mostly_padding = math.prod(found["kernel"]) > 64 * math.prod(lengths)
-    if found["adaptive"] or found["divisor"] or mostly_padding:
+    if found["adaptive"] or found["divisor"] or found.get("indices") or mostly_padding:
         return general(operation)
     is_max = operation.kind == "max_pool"
     traits = {"function": "max" if is_max else "mean", "bias": False, "causal": False}
