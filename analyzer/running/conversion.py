@@ -15,6 +15,7 @@ from iron_analyze.emulator.session import emulate
 from iron_analyze.running.catalogue import Catalogue
 from iron_analyze.running.execution import Execution, OnCpu, Tally
 from iron_analyze.scan.trace import shapes
+from iron_analyze.scan.trace.attempts import without_idle_draws
 from iron_analyze.scan.trace.boundaries import boundaries
 from iron_analyze.scan.trace.build import build
 from iron_analyze.scan.trace.choice import Choice
@@ -84,7 +85,7 @@ class Conversion:
             with quiet(), lenient_types(), self._recorder, boundaries(self.model, self._recorder):
                 output = forward(**given)
             with self._npu():
-                execution = Execution(nodes, self._catalogue, self.tally)
+                execution = Execution(without_idle_draws(nodes), self._catalogue, self.tally)
                 execution.run(_traced_values((given, output)))
 
             def real(tensor: torch.Tensor, in_cache: bool) -> torch.Tensor:

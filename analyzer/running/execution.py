@@ -22,6 +22,7 @@ from iron_analyze.scan.trace.graph import Node, Origin, Use, Value, map_nested, 
 
 #: Moving data into place is the host's part of an operation.
 _MOVES = frozenset({"cat", "constant_pad_nd", "repeat"})
+_HUGE = 1e30
 _STATE_FLAGS = ("return_last_state", "return_final_states", "output_final_state")
 
 
@@ -157,10 +158,11 @@ class Execution(OnCpu):
 
 
 def _distance(found: torch.Tensor, wanted: torch.Tensor) -> float:
-    """Relative L2, where equal infinities, as in a mask, count for nothing."""
+    """Relative L2. What both have masked counts for nothing, be it infinite or only huge."""
     found, wanted = (t if t.is_complex() else t.float() for t in (found, wanted))
-    difference = torch.where(found == wanted, 0, found - wanted).norm()
-    size = torch.where(wanted.isfinite(), wanted, 0).norm().clamp(min=1e-30)
+    masked = (found.abs() > _HUGE) & (wanted.abs() > _HUGE) & (found.sgn() == wanted.sgn())
+    difference = torch.where(masked, 0, found - wanted).norm()
+    size = torch.where(masked, 0, wanted).norm().clamp(min=1e-30)
     return float((difference / size).nan_to_num(math.inf, math.inf))
 
 
@@ -177,7 +179,7 @@ def _gates(router: Group, values: Replay) -> torch.Tensor:
 
 def _way(group: Group, catalogue: Catalogue) -> Launcher | str:
     if group.placement != "npu" or group.kind not in BINDINGS:
-        return group.remark or ("it only moves data" if group.kind == "copy" else "no operator")
+        return group.remark or "no operator"
     return catalogue.find(group)
 
 

@@ -19,8 +19,9 @@ from iron_analyze.running import feeding, tasks
 from iron_analyze.running.conversion import Conversion
 from iron_analyze.running.execution import Tally
 from iron_analyze.running.loading import load
+from iron_analyze.running.random_weights import damp_until_steady, with_random_weights
 from iron_analyze.running.result import LEAST_COSINE, Divergence, Executed, Run
-from iron_analyze.running.shrinking import shrunken, with_random_weights
+from iron_analyze.running.shrinking import shrunken
 from iron_analyze.scan.result import ScanOptions
 from iron_analyze.scan.scanning import scan
 from iron_analyze.scan.trace.choice import choose
@@ -101,6 +102,8 @@ def run(
         if random_weights:
             original = with_random_weights(shrunken(source), seed)
             feed = feeding.random_feed(original, seed)
+            with _as_failures_of_the_input():
+                damp_until_steady(original, feed)
         else:
             parameters = _parameters(source, trust_remote_code)
             file = None if input is None else Path(input)
@@ -112,9 +115,9 @@ def run(
         tally = Tally(errors=[] if random_weights else None, on_progress=on_progress)
         conversion.tally = tally
         torch.manual_seed(seed)
-        with record_launches() as launches:
+        with record_launches() as launches, _as_failures_of_the_input():
             outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
-        cosine = _least_cosine(outcome.found, outcome.wanted)
+        cosine = tasks.least_cosine(outcome.found, outcome.wanted)
         return Run(
             model=source.name,
             device=device,
@@ -173,25 +176,23 @@ def _perform(
     max_tokens: int,
     on_text: Callable[[str], None] | None,
 ) -> tasks.Outcome:
+    if model.can_generate():
+        return tasks.generate(model, original, feed, max_tokens, on_text)
+    outcome = tasks.call(model, original, feed)
+    if on_text:
+        on_text(outcome.text)
+    return outcome
+
+
+@contextmanager
+def _as_failures_of_the_input() -> Iterator[None]:
     try:
-        if model.can_generate():
-            return tasks.generate(model, original, feed, max_tokens, on_text)
-        outcome = tasks.call(model, original, feed)
-        if on_text:
-            on_text(outcome.text)
-        return outcome
-    except (IndexError, ValueError, RuntimeError, TypeError) as error:
+        yield
+    except (LookupError, ValueError, RuntimeError, TypeError, AttributeError) as error:
         raise IronAnalyzeError(
             f"the model failed on this input: {cause_of(error)}",
             "try a shorter input or fewer --max-tokens; `check` gives the sizes that it takes",
         ) from error
-
-
-def _least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:
-    # Some models rule tokens out with an infinite logit.
-    ruled_out = wanted.isinf() & (found == wanted)
-    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (found, wanted))
-    return float(torch.cosine_similarity(found, wanted, dim=1, eps=1e-30).nan_to_num(0).min())
 
 
 def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
@@ -216,5 +217,5 @@ def _divergence(
         # A few models do not run in bfloat16. In place, as nothing uses the original after this.
         with suppress(RuntimeError):
             rounded = outcome.repeat(original.to(torch.bfloat16))
-            return replace(found, bfloat16_cosine=_least_cosine(rounded, outcome.wanted))
+            return replace(found, bfloat16_cosine=tasks.least_cosine(rounded, outcome.wanted))
     return found

@@ -1,4 +1,4 @@
-"""A small copy of an architecture, with random weights and the same kinds of operation."""
+"""A small copy of an architecture, with the same kinds of operation."""
 
 import copy
 import itertools
@@ -9,16 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import torch
-from transformers import PreTrainedModel
-from transformers.pytorch_utils import Conv1D
-
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.config import clean_config
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry.kinds import KINDS
 from iron_analyze.report.gaps import abstract_formula
-from iron_analyze.running.loading import PLAIN, refuse_if_too_large
+from iron_analyze.running.loading import refuse_if_too_large
 from iron_analyze.scan.result import Scan, ScanOptions
 from iron_analyze.scan.trace.choice import choose
 from iron_analyze.scan.trace.failure import TraceError
@@ -72,35 +68,6 @@ def shrunken(source: ModelSource) -> ModelSource:
     hint = "pass a config with smaller sizes"
     refuse_if_too_large(f"the smallest copy of {source.name}", best.parameters or 0, hint)
     return replace(source, config=config)
-
-
-def with_random_weights(source: ModelSource, seed: int) -> PreTrainedModel:
-    """transformers' own initial values would leave operators with little to get wrong.
-
-    Its norms and biases are constant, and its matrices are so small that attention is uniform.
-    """
-    choice = choose(source)
-    with torch.random.fork_rng(), torch.no_grad():
-        torch.manual_seed(seed)
-        model: PreTrainedModel = choice.model_class._from_config(
-            choice.config, dtype=torch.float32, **PLAIN
-        )
-        # Models with this setting, such as T5, already scale each matrix to suit its use.
-        for layer in () if hasattr(choice.config, "initializer_factor") else model.modules():
-            if isinstance(layer, torch.nn.Linear | Conv1D):
-                layer.weight.normal_(std=max(layer.weight.shape) ** -0.5)
-        for weight in model.parameters():
-            if weight.is_floating_point():
-                is_constant = bool(weight.min() == weight.max())
-                noise = 0.1 if weight.squeeze().dim() < 2 else 0.02
-                weight.add_(is_constant * noise * torch.randn_like(weight))
-                # As in a bfloat16 checkpoint.
-                weight.copy_(weight.bfloat16())
-    if model.can_generate() and model.config.is_encoder_decoder:
-        settings = model.generation_config
-        settings.decoder_start_token_id = settings.decoder_start_token_id or 0
-    model.eval()
-    return model
 
 
 def _reductions() -> Iterator[list[Change]]:

@@ -1,6 +1,6 @@
 """Has a converted model and its original do the same job, and gives both sets of results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,9 +70,7 @@ def generate(
 
 
 def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outcome:
-    outputs = [each(**feed.inputs) for each in (model, original)]
-    name = next(name for name, item in outputs[1].items() if isinstance(item, torch.Tensor))
-    found, wanted = (_rows(output[name]) for output in outputs)
+    (name, found), (_, wanted) = (main_result(each(**feed.inputs)) for each in (model, original))
     embedding = None
     if name != "logits":
         embedding = found.mean(0).tolist()
@@ -85,7 +83,7 @@ def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outco
         text = "; ".join(labels.get(best, str(best)) for best in found.argmax(1).tolist())
 
     def repeat(other: Any) -> torch.Tensor:
-        return _rows(other(**_inputs_for(other, feed))[name])
+        return main_result(other(**_inputs_for(other, feed)))[1]
 
     return Outcome(text, found, wanted, repeat, embedding)
 
@@ -96,6 +94,14 @@ def _inputs_for(model: PreTrainedModel, feed: Feed) -> dict[str, torch.Tensor]:
     return {name: t.to(dtype) if t.is_floating_point() else t for name, t in feed.inputs.items()}
 
 
-def _rows(result: torch.Tensor) -> torch.Tensor:
-    """A map of features has its channels first."""
-    return (result.movedim(1, -1) if result.dim() > 3 else result).flatten(0, -2).float()
+def main_result(output: Mapping[str, Any]) -> tuple[str, torch.Tensor]:
+    """The name and the rows of a model's first result. A map of features has its channels first."""
+    name, result = next(item for item in output.items() if isinstance(item[1], torch.Tensor))
+    return name, (result.movedim(1, -1) if result.dim() > 3 else result).flatten(0, -2).float()
+
+
+def least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:
+    # Some models rule tokens out with an infinite logit.
+    ruled_out = wanted.isinf() & (found == wanted)
+    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (found, wanted))
+    return float(torch.cosine_similarity(found, wanted, dim=1, eps=1e-30).nan_to_num(0).min())

@@ -74,7 +74,9 @@ class Replay:
                 pending += [use.value for use in read_inputs(value.node)]
         for node in sorted(nodes, key=lambda node: node.index):
             for value, result in zip(node.outputs, self.compute(node), strict=True):
-                self.put(value, result)
+                # A batch norm's unused statistics are empty on the CPU.
+                if result.numel() or not value.layout.size:
+                    self.put(value, result)
 
 
 def widened(item: object) -> torch.dtype:

@@ -85,9 +85,15 @@ def test_rounding_is_told_from_a_fault(monkeypatch, chat_folder):
 def test_a_sound_is_resampled_and_transcribed_as_transformers_does(tmp_path):
     torch.manual_seed(0)
     config = transformers.Wav2Vec2Config(
-        **{"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32, "vocab_size": 4},
-        **{"conv_dim": [16, 16], "conv_kernel": [10, 3], "conv_stride": [5, 2]},
-        **{"num_hidden_layers": 1, "num_conv_pos_embeddings": 8},
+        hidden_size=32,
+        num_attention_heads=2,
+        intermediate_size=32,
+        vocab_size=4,
+        conv_dim=[16, 16],
+        conv_kernel=[10, 3],
+        conv_stride=[5, 2],
+        num_hidden_layers=1,
+        num_conv_pos_embeddings=8,
     )
     transformers.Wav2Vec2ForCTC(config).save_pretrained(tmp_path)
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)

@@ -1,5 +1,7 @@
 """Formulas over rows, and reductions."""
 
+from collections.abc import Collection
+
 import torch
 
 from iron_analyze.registry.formula import Formula
@@ -10,6 +12,8 @@ from iron_analyze.scan.recognise.group import Group
 from iron_analyze.scan.recognise.lowering import Operand
 from iron_analyze.scan.replay import Replay
 
+_LARGEST = torch.finfo(torch.bfloat16).max
+
 
 def formula(group: Group, values: Replay, launch: Launcher) -> None:
     result = group.outputs[0]
@@ -17,6 +21,8 @@ def formula(group: Group, values: Replay, launch: Launcher) -> None:
     if lowered := group.parts.get("lowered"):
         axis = lowered.axis
         whole = {name: _spread(each, axis, values) for name, each in lowered.operands.items()}
+        for name in _masked_tables(lowered.formula, group.attributes["prepared"]):
+            whole[name] = whole[name].clamp(-_LARGEST, _LARGEST)
     else:
         axis, x = 1, values.get(group.inputs[0]).movedim(1, -1)
         scale, shift = batch_norm_affine(group.nodes[0], values)
@@ -54,6 +60,12 @@ def repeating_rows(*tables: torch.Tensor) -> int:
         if rows % period == 0 and all(torch.equal(t[period:], t[:-period]) for t in tables):
             return period
     return rows
+
+
+def _masked_tables(formula: Formula, prepared: Collection[str]) -> set[str]:
+    """A mask is applied by multiplying, which would turn an infinity into NaN."""
+    products = ({side.name for side in p.arguments} for p in formula.parts() if p.function == "*")
+    return {name for names in products if names.issubset(prepared) for name in names}
 
 
 def _launch_rows(

@@ -70,7 +70,7 @@ class Caller:
         tracker = self.tracker
         try:
             output = target(**{**settings, **feed.arguments, **more})
-            nodes = [node for node in recorder.nodes if not _is_idle_draw(node)]
+            nodes = without_idle_draws(recorder.nodes)
             check_indices(nodes)
             skipped = tracker.repeats.skipped
             return Run(feed, sources, nodes, output, tracker.cache, tracker.called, skipped)
@@ -86,6 +86,6 @@ class Caller:
             tracker.forget()
 
 
-def _is_idle_draw(node: Node) -> bool:
-    """LayerDrop draws its number even where it is only read in training."""
-    return node.name == "rand" and not node.output.layout.shape and not node.output.users
+def without_idle_draws(nodes: list[Node]) -> list[Node]:
+    """LayerDrop draws even outside training, and BigBird starts weights that it then replaces."""
+    return [node for node in nodes if node.name not in ("rand", "uniform") or node.output.users]

@@ -14,7 +14,7 @@ _ZEROS = ("zeros", "new_zeros", "zeros_like")
 
 
 def _glu(x: torch.Tensor, dim: int = -1) -> torch.Tensor:
-    values, gates = x.split(x.shape[dim] // 2, dim)
+    values, gates = torch.split(x, x.shape[dim] // 2, dim)
     return values * gates.sigmoid()
 
 
