@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 
 from iron_analyze.emulator.testing import report
@@ -30,8 +31,11 @@ def run_operators(
         evidence: Evidence = "hardware" if hardware else "emulated"
         operator = OperatorResult(str(folder), settings.device, evidence, keyword or None, [])
         operators.append(operator)
+        results = run_tests(folder, settings)
+        # Only pytest can tell that -k is malformed, so nothing is printed until it has accepted it.
+        first = list(islice(results, 1 if keyword else 0))
         show(report.heading(operator))
-        for result in run_tests(folder, settings):
+        for result in chain(first, results):
             operator.tests.append(result)
             show(report.describe_test(result))
         show([])

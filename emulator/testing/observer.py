@@ -97,8 +97,16 @@ class Observer:
 
         return watch
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        try:
+            yield
+        except pytest.UsageError as error:
+            # This is where pytest reads -k.
+            self._write(refused=" ".join(str(error).split()))
+            raise
         del items[: self._already_run]
 
     def pytest_exception_interact(

@@ -79,6 +79,8 @@ def run_tests(folder: Path, settings: Settings) -> Iterator[TestResult]:
     while True:
         running = None
         for event in _run_child(folder, settings, finished):
+            if "refused" in event:
+                raise EmulatorError(event["refused"])
             if "started" in event:
                 running = event["started"]
             elif "result" in event:

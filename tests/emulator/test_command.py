@@ -125,6 +125,8 @@ def test_a_test_may_state_its_own_error(tmp_path):
         (["."], "has no test.py"),
         ([OPERATOR / "design.py"], "is not a folder"),
         ([OPERATOR, "--device", "npu3"], "unknown device 'npu3'"),
+        ([OPERATOR, "-k", "malformed ("], "'-k': malformed ("),
+        ([OPERATOR, "--json", "-k", "scale and other(n=1)"], "do not support call parameters"),
     ],
 )
 def test_bad_input_is_an_error(tmp_path, arguments, message):
