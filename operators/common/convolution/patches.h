@@ -133,7 +133,7 @@ MM_INLINE void gather(const bfloat16 *__restrict window, const int32_t *__restri
       Vector values = aie::concat(unit(i), unit(i + 1), unit(i + 2), unit(i + 3));
       if constexpr (!Aligned) {
         values = aie::select(aie::zeros<bfloat16, LANES>(), values,
-                             aie::mask<LANES>::from_uint32(*masks));
+                             aie::mask<LANES>::from_uint32(uint32_t(*masks)));
       }
       aie::store_v(patches + i * PANEL, values);
     }
