@@ -81,8 +81,8 @@ def report(title: str, found: Iterator[Region]) -> None:
         remarks = [*problems, *(f"untied: {reason}" for reason in untied)]
         print(f"{verdict} {'*' if marked else ' '} {label}", *remarks, sep="\n    ", flush=True)
     print(
-        f"{title}: {tally['passed']:d} of {tally['regions']} pass, {tally['untied']:d} of them with "
-        f"no {TIE}. "
+        f"{title}: {tally['passed']:d} of {tally['regions']} pass, "
+        f"{tally['untied']:d} of them with no {TIE}. "
         f"check marks {tally['marked']:d} (*), of which {tally['broken']:d} fail."
     )
 
