@@ -14,10 +14,10 @@ from iron_analyze.emulator.devices import NPUS
 from iron_analyze.emulator.launches import record_launches
 from iron_analyze.emulator.session import emulate
 from iron_analyze.operators.common.host import record_copies
-from iron_analyze.operators.common.norms import generating
 from iron_analyze.operators.common.pooling.testing import CASES
 from iron_analyze.operators.common.testing import assert_close, normal
 from iron_analyze.registry import Operation, load_kernels, match
+from iron_analyze.scaffolding import bundled_norms
 
 KINDS = {"reduce", "max_pool", "avg_pool", "group_norm"}
 SIZES = {1: [1, 2, 31, 64, 257, 9001], 2: [1, 2, 7, 14, 33, 130], 3: [1, 2, 5, 16]}
@@ -197,10 +197,10 @@ def test_host_copies_are_counted(name, settings, shapes, copied):
 
 
 def test_the_wide_norms_are_what_the_generator_writes():
-    files = generating.generated_files()
+    files = bundled_norms.generated_files()
     stale = [path for path, text in files.items() if path.read_text(encoding="utf-8") != text]
     assert len(files) == 8
-    assert not stale, f"run python -m {generating.__name__}"
+    assert not stale, f"run python -m {bundled_norms.__name__}"
 
 
 def test_the_wide_norms_references_equal_transformers():
