@@ -17,6 +17,8 @@ from iron_analyze.scan.traced import operation_of
         (lambda x: functional.max_pool2d(x, 2, return_indices=True)[1] + 1, "missing"),
         (lambda x: torch.linalg.vector_norm(x, 2, 1), "native"),
         (lambda x: torch.linalg.vector_norm(x, 3, 1), "missing"),
+        (lambda x: x.float().bfloat16() + x, "native"),
+        (lambda x: x.to(torch.float8_e4m3fn).bfloat16() + x, "unknown"),
     ],
 )
 def test_only_the_form_that_a_kernel_computes_is_matched(function, status):

@@ -88,9 +88,16 @@ class Unclaimed:
 
 
 def is_plain_copy(node: Node | None) -> bool:
-    if node is None:
+    if node is None or rounds_coarsely(node):
         return False
     return node.name in COPIES or (node.name == "cat" and len(pieces(node)) == 1)
+
+
+def rounds_coarsely(node: Node) -> bool:
+    """A change to an 8-bit float is arithmetic: it loses far more than bfloat16 does."""
+    if node.name not in ("_to_copy", "copy") or node.output.dtype == node.inputs[-1].value.dtype:
+        return False
+    return node.output.dtype.is_floating_point and node.output.dtype.itemsize == 1
 
 
 def pieces(node: Node) -> list[Use]:

@@ -11,6 +11,7 @@ from iron_analyze.scan.recognise.group import (
     is_plain_copy,
     pieces,
     result_of,
+    rounds_coarsely,
     size_in_bytes,
     stored_weight,
 )
@@ -99,6 +100,9 @@ def _single(node: Node, calls: Unclaimed) -> Group:
         group.flops = size
         if group.kind == "select":
             group.attributes |= _selection(node)
+    elif rounds_coarsely(node):
+        group.kind, group.placement = "rounding", "unknown"
+        group.remark = f"rounding to {node.output.dtype} is not recognised"
     else:
         group.placement = "unknown"
         on_complex = any(use.value.dtype.is_complex for use in node.inputs)
