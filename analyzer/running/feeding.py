@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +70,13 @@ def real_feed(source: ModelSource, main_input: str, prompt: str | None, file: Pa
 
 def random_feed(model: PreTrainedModel, seed: int) -> Feed:
     config, generator = model.config, torch.Generator().manual_seed(seed)
+    has_decoder = (
+        config.is_encoder_decoder and "decoder_input_ids" in signature(model.forward).parameters
+    )
+    start = {"decoder_input_ids": torch.ones(1, 1, dtype=torch.long)} if has_decoder else {}
     if model.main_input_name not in _MEDIA:
         highest = min(config.get_text_config().vocab_size, 400)
         tokens = torch.randint(highest // 4, highest, (1, PROMPT_TOKENS), generator=generator)
-        start = {"decoder_input_ids": tokens[:, :1]} if config.is_encoder_decoder else {}
         return Feed({"input_ids": tokens, "attention_mask": torch.ones_like(tokens), **start})
     side: Any = getattr(config, "image_size", 224)
     shapes: dict[str, Callable[[], tuple[int, ...]]] = {
@@ -81,7 +85,7 @@ def random_feed(model: PreTrainedModel, seed: int) -> Feed:
         "input_values": lambda: (16000,),
     }
     shape = shapes[model.main_input_name]()
-    return Feed({model.main_input_name: torch.randn(1, *shape, generator=generator)})
+    return Feed({model.main_input_name: torch.randn(1, *shape, generator=generator), **start})
 
 
 def _processor(auto_class: Any, source: ModelSource) -> Any:
