@@ -1,18 +1,13 @@
 """Turns a prompt, an image or a sound into a model's inputs, with the model's own processors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
-from transformers import PreTrainedModel
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
-from iron_analyze.running.shrinking import PROMPT_TOKENS
 from iron_analyze.scan.trace.failure import cause_of
 
 DEFAULT_PROMPT = "The capital of France is"
@@ -22,7 +17,7 @@ _MEDIA = {"pixel_values": "an image", "input_features": "a sound", "input_values
 
 @dataclass(frozen=True)
 class Feed:
-    inputs: dict[str, torch.Tensor]
+    inputs: dict[str, Any]
     #: None with random weights, or for a model that reads and writes no text.
     tokenizer: Any = None
 
@@ -66,26 +61,6 @@ def real_feed(source: ModelSource, main_input: str, prompt: str | None, file: Pa
         return_tensors="pt",
     )
     return Feed(dict(inputs), tokenizer)
-
-
-def random_feed(model: PreTrainedModel, seed: int) -> Feed:
-    config, generator = model.config, torch.Generator().manual_seed(seed)
-    has_decoder = (
-        config.is_encoder_decoder and "decoder_input_ids" in signature(model.forward).parameters
-    )
-    start = {"decoder_input_ids": torch.ones(1, 1, dtype=torch.long)} if has_decoder else {}
-    if model.main_input_name not in _MEDIA:
-        highest = min(config.get_text_config().vocab_size, 400)
-        tokens = torch.randint(highest // 4, highest, (1, PROMPT_TOKENS), generator=generator)
-        return Feed({"input_ids": tokens, "attention_mask": torch.ones_like(tokens), **start})
-    side: Any = getattr(config, "image_size", 224)
-    shapes: dict[str, Callable[[], tuple[int, ...]]] = {
-        "pixel_values": lambda: (config.num_channels, *([side] * 2 if type(side) is int else side)),
-        "input_features": lambda: (config.num_mel_bins, 2 * config.max_source_positions),
-        "input_values": lambda: (16000,),
-    }
-    shape = shapes[model.main_input_name]()
-    return Feed({model.main_input_name: torch.randn(1, *shape, generator=generator), **start})
 
 
 def _processor(auto_class: Any, source: ModelSource) -> Any:

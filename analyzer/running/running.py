@@ -19,6 +19,7 @@ from iron_analyze.running import feeding, tasks
 from iron_analyze.running.conversion import Conversion
 from iron_analyze.running.execution import Tally
 from iron_analyze.running.loading import load
+from iron_analyze.running.random_inputs import random_feed
 from iron_analyze.running.random_weights import damp_until_steady, with_random_weights
 from iron_analyze.running.result import LEAST_COSINE, Divergence, Executed, Run
 from iron_analyze.running.shrinking import shrunken
@@ -101,7 +102,7 @@ def run(
         source = _traceable(model, trust_remote_code)
         if random_weights:
             original = with_random_weights(shrunken(source), seed)
-            feed = feeding.random_feed(original, seed)
+            feed = random_feed(original, source, seed)
             with _as_failures_of_the_input():
                 damp_until_steady(original, feed)
         else:
@@ -204,7 +205,8 @@ def _divergence(
 ) -> Divergence | None:
     """If need be, runs the model again with each operation also done on the CPU."""
     is_close = cosine >= LEAST_COSINE
-    if conversion.tally.errors is None and not is_close:
+    # The cosine of single scores compares only their signs.
+    if conversion.tally.errors is None and (not is_close or outcome.found.shape[1] == 1):
         conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
         outcome.repeat(conversion.model)
     errors = conversion.tally.errors or []

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import LogitsProcessor, LogitsProcessorList, PreTrainedModel, TextStreamer
+from transformers import (
+    BatchFeature,
+    LogitsProcessor,
+    LogitsProcessorList,
+    PreTrainedModel,
+    TextStreamer,
+)
 
 from iron_analyze.running.feeding import Feed
 
@@ -78,6 +84,8 @@ def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outco
         text = f"the mean of {name}, {len(embedding)} values: {start}, ..."
     elif feed.tokenizer is not None and found.shape[1] == getattr(model.config, "vocab_size", 0):
         text = feed.tokenizer.decode(found.argmax(1))
+    elif found.shape[1] == 1:
+        text = "; ".join(f"{score:.4g}" for score in found.flatten().tolist())
     else:
         labels = model.config.id2label or {}
         text = "; ".join(labels.get(best, str(best)) for best in found.argmax(1).tolist())
@@ -91,13 +99,16 @@ def call(model: PreTrainedModel, original: PreTrainedModel, feed: Feed) -> Outco
 def _inputs_for(model: PreTrainedModel, feed: Feed) -> dict[str, torch.Tensor]:
     """A converted model takes float32, and rounds it where an operator needs that."""
     dtype = model.dtype if type(next(model.parameters())) is torch.nn.Parameter else torch.float32
-    return {name: t.to(dtype) if t.is_floating_point() else t for name, t in feed.inputs.items()}
+    return dict(BatchFeature(dict(feed.inputs)).to(dtype))
 
 
 def main_result(output: Mapping[str, Any]) -> tuple[str, torch.Tensor]:
-    """The name and the rows of a model's first result. A map of features has its channels first."""
-    name, result = next(item for item in output.items() if isinstance(item[1], torch.Tensor))
-    return name, (result.movedim(1, -1) if result.dim() > 3 else result).flatten(0, -2).float()
+    """The name and the rows of a model's first result, preferring one that has a direction."""
+    tensors = [item for item in output.items() if isinstance(item[1], torch.Tensor)]
+    name, result = min(tensors, key=lambda item: item[1].numel() == 1)
+    is_feature_map = result.dim() > 3 and result.shape[1] > 1
+    result = torch.atleast_2d(result.movedim(1, -1) if is_feature_map else result)
+    return name, result.flatten(0, -2).float()
 
 
 def least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:

@@ -8,7 +8,18 @@ from iron_analyze.running.launcher import Launcher
 
 ARCHITECTURES = [
     *("llama", "mistral", "gemma2", "gemma3_text", "phi3", "mixtral", "gpt_oss", "deepseek_v3"),
-    *("qwen3_5_text", "mamba", "lfm2", "t5", "bert", "vit", "resnet", "longformer", "whisper"),
+    *(
+        "qwen3_5_text",
+        "mamba",
+        "lfm2",
+        "t5",
+        "bert",
+        "vit",
+        "resnet",
+        "longformer",
+        "whisper",
+        "clip",
+    ),
 ]
 
 

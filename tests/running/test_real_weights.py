@@ -155,3 +155,18 @@ def test_weights_too_large_are_refused_before_they_are_read(monkeypatch, chat_fo
     monkeypatch.setattr(loading.psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
     with pytest.raises(IronAnalyzeError, match=r"needs .* of memory"):
         iron_analyze.run(chat_folder)
+
+
+def test_a_single_score_is_checked_though_its_cosine_is_always_one(monkeypatch, llama, chat_folder):
+    llama.config.num_labels = 1
+    transformers.LlamaForSequenceClassification(llama.config).save_pretrained(chat_folder)
+    right = iron_analyze.run(chat_folder, prompt="w1")
+    call = Launcher.__call__
+
+    def faulty(launcher, *given, **named):
+        return call(launcher, *given, **named) * (1.2 if launcher.kernel.kind == "linear" else 1)
+
+    monkeypatch.setattr(Launcher, "__call__", faulty)
+    wrong = iron_analyze.run(chat_folder, prompt="w1")
+    assert float(right.text) != float(wrong.text)
+    assert (right.agrees, wrong.agrees, wrong.cosine) == (True, False, pytest.approx(1))
