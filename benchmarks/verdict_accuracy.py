@@ -6,17 +6,15 @@ A model passes if it agrees with transformers and at least 99% of its FLOPs ran 
 """
 
 import argparse
-import json
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from multiprocessing import Pool
 
 import iron_analyze
 from iron_analyze.inputs.shipped import model_class_name, model_types
 
 LEAST_SHARE = 0.99
-TIMEOUT_S = 600
+#: Imported model code and loaded kernels are never freed.
+MODELS_PER_PROCESS = 15
 
 
 def main() -> None:
@@ -33,8 +31,8 @@ def main() -> None:
     survey = iron_analyze.survey(types, device=options.device, jobs=options.jobs)
     claimed = [model.name for model in survey.models if model.is_within_reach]
     passed = 0
-    with ThreadPoolExecutor(options.jobs) as threads:
-        faults = threads.map(partial(fault_of, device=options.device), claimed)
+    with Pool(options.jobs, maxtasksperchild=MODELS_PER_PROCESS) as pool:
+        faults = pool.imap(partial(fault_of, device=options.device), claimed)
         for name, fault in zip(claimed, faults, strict=True):
             passed += fault is None
             print(f"{name}: {fault or 'passes'}", flush=True)
@@ -42,21 +40,16 @@ def main() -> None:
 
 
 def fault_of(model_type: str, device: str) -> str | None:
-    command = [sys.executable, "-m", "iron_analyze", "run", model_type, "--random-weights"]
-    command += ["--max-tokens", "3", "--device", device, "--json"]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_S)
-    except subprocess.TimeoutExpired:
-        return f"no result after {TIMEOUT_S} s"
-    if not done.stdout:
-        return " ".join(done.stderr.splitlines()[-2:])
-    run = json.loads(done.stdout)
-    if not run["agrees"]:
-        return f"cosine {run['cosine']:.5f}; {run['divergence']}"
-    if run["npu_flops_share"] < LEAST_SHARE:
-        on_cpu = [each for each in run["operations"] if each["kernel"] is None]
-        largest = max(on_cpu, key=lambda each: each["flops"])
-        return f"{run['npu_flops_share']:.1%} of FLOPs; {largest['kind']}: {largest['reason']}"
+        run = iron_analyze.run(model_type, random_weights=True, max_tokens=3, device=device)
+    except iron_analyze.IronAnalyzeError as error:
+        return error.message
+    if not run.agrees:
+        return f"cosine {run.cosine:.5f}; {run.divergence}"
+    if run.npu_flops_share < LEAST_SHARE:
+        on_cpu = [each for each in run.operations if each.kernel is None]
+        largest = max(on_cpu, key=lambda each: each.flops)
+        return f"{run.npu_flops_share:.1%} of FLOPs; {largest.kind}: {largest.reason}"
     return None
 
 
