@@ -17,10 +17,8 @@ from iron_analyze.cli.scaffold import scaffold
 from iron_analyze.cli.spec import spec
 from iron_analyze.cli.survey import survey
 from iron_analyze.cli.test import test
+from iron_analyze.collecting import ALLOCATIONS_BETWEEN_COLLECTIONS
 from iron_analyze.errors import IronAnalyzeError
-
-#: Importing torch and transformers allocates millions of objects, and frees almost none.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 2_000_000
 
 app = typer.Typer(
     add_completion=False,
@@ -51,7 +49,7 @@ def _program(
 
 
 def main() -> None:
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0

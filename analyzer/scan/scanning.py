@@ -1,6 +1,7 @@
 """Scans a model: from the cache if it is there, by tracing if that works, or else from source."""
 
 from iron_analyze import store
+from iron_analyze.collecting import seldom_collecting
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.scan.cache_key import scan_key
@@ -21,6 +22,7 @@ def cached_scan(source: ModelSource, options: ScanOptions) -> Scan | None:
     return None if data is None else Scan.from_dict(data)
 
 
+@seldom_collecting()
 def _fresh(source: ModelSource, options: ScanOptions) -> Scan:
     if source.custom_code and not options.trust_remote_code:
         advice = "For an exact verdict, read its code and then pass --trust-remote-code."
