@@ -1,16 +1,15 @@
 """The dataflow of attention. tiling.py explains teams, jobs and blocks."""
 
-from collections import defaultdict, deque
 from typing import Any
 
 from aie import iron
-from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import CompileTime, In, ObjectFifo, Out, Program, Runtime, TaskGroup
+from aie.iron import CompileTime, In, ObjectFifo, Out, Program, Runtime
 
 from iron_analyze.operators.attention.cores import SOURCES, Cores
 from iron_analyze.operators.attention.tiling import TILE_ROWS, Team, Tiling
 from iron_analyze.operators.attention.transfers import teams, tensor_sizes, transfers
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN
+from iron_analyze.operators.common.queues import TransferQueues
 from iron_analyze.operators.common.wiring import array_type
 
 # The queries and the keys of two jobs.
@@ -80,17 +79,10 @@ def _results(tiling: Tiling, team: Team) -> tuple[list[Any], dict[str, Any]]:
 
 def _play(tiling: Tiling, tensors: dict[str, Any], ends: dict[tuple[Team, str], Any]) -> None:
     pending = [(each, team) for team in teams(tiling) for each in transfers(tiling, team)]
-    queues: defaultdict[tuple[Team, str], deque[Any]] = defaultdict(deque)
-    lengths = tensor_sizes(tiling)
+    queues, sizes = TransferQueues(_QUEUED_TRANSFERS), tensor_sizes(tiling)
     for transfer, team in sorted(pending, key=lambda each: each[0].time):
-        end, queue = ends[team, transfer.channel], queues[team, transfer.channel]
-        if len(queue) == _QUEUED_TRANSFERS:
-            queue.popleft().finish()
-        queue.append(TaskGroup())
-        sizes, strides = map(list, zip(*transfer.loops, strict=True))
-        tap = TensorAccessPattern((lengths[transfer.tensor],), transfer.offset, sizes, strides)
-        start = end.drain if transfer.tensor == "out" else end.fill
-        start(tensors[transfer.tensor], tap, wait=True, group=queue[-1])
-    for queue in queues.values():
-        for group in queue:
-            group.finish()
+        end, name = ends[team, transfer.channel], transfer.tensor
+        queues.start(
+            end, tensors[name], sizes[name], transfer.offset, transfer.loops, drains=name == "out"
+        )
+    queues.finish()

@@ -1,22 +1,19 @@
 """Builds the FIFOs and the host's sequence that carry flows to and from the cores."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from aie import iron
-from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import ObjectFifo, Program, Runtime, TaskGroup, Worker
+from aie.iron import ObjectFifo, Program, Runtime, Worker
 from aie.iron.device import Tile
 from ml_dtypes import bfloat16
 
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN, STACK_BYTES
+from iron_analyze.operators.common.queues import TransferQueues
 from iron_analyze.operators.common.streams import Flow
 
-#: Unfinished transfers on a stream: one at work, and enough behind it to hide the host.
-QUEUED = 3
 _FIRST_CORE_ROW = 2
 
 
@@ -90,16 +87,9 @@ def _play(flows: Sequence[Flow], tensors: Sequence[Any], ends: Sequence[Sequence
                 due = (done // tiles + (not is_fill)) / (stream.elements // tiles)
                 transfers.append((due, is_fill, position, index, done, offset, loops))
                 done += math.prod(count for count, _ in loops)
-    queues: dict[tuple[int, int], deque[Any]] = {}
+    queues = TransferQueues()
     for _, is_fill, position, index, _, offset, loops in sorted(transfers):
-        queue = queues.setdefault((position, index), deque())
-        if len(queue) == QUEUED:
-            queue.popleft().finish()
-        queue.append(TaskGroup())
         flow, end = flows[position], ends[position][index]
-        sizes, strides = map(list, zip(*loops, strict=True))
-        tap = TensorAccessPattern((flow.size,), flow.start + offset, sizes, strides)
-        (end.fill if is_fill else end.drain)(tensors[position], tap, wait=True, group=queue[-1])
-    for queue in queues.values():
-        for group in queue:
-            group.finish()
+        start = flow.start + offset
+        queues.start(end, tensors[position], flow.size, start, loops, drains=not is_fill)
+    queues.finish()

@@ -1,22 +1,21 @@
 """The design that the experts and the quantised linear share."""
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from aie import iron
-from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import Buffer, Program, Runtime, TaskGroup
+from aie.iron import Buffer, Program, Runtime
 from aie.iron.controlflow import range_
 
 from iron_analyze.operators.common.grouped.layout import Layout
 from iron_analyze.operators.common.plan import LANES
 from iron_analyze.operators.common.product import kernel_function
+from iron_analyze.operators.common.queues import TransferQueues
 from iron_analyze.operators.common.streams import Flow, Stream
 from iron_analyze.operators.common.weights import padded
-from iron_analyze.operators.common.wiring import QUEUED, array_type, connect, placed_worker
+from iron_analyze.operators.common.wiring import array_type, connect, placed_worker
 
 _PRODUCT = Path(__file__).with_name("product.cc")
 
@@ -124,24 +123,15 @@ def _play(
     job: Job, flows: Sequence[Flow], tensors: Sequence[tuple[Any, int]], ends: Sequence[Any]
 ) -> None:
     """x goes last, as it may take more transfers than can be queued."""
-    queues: defaultdict[tuple[int, int], deque[Any]] = defaultdict(deque)
+    queues = TransferQueues()
 
     def start(position: int, tensor: Any, size: int, first: int = 0) -> None:
-        for index, stream in enumerate(flows[position].streams):
-            end, queue = ends[position][index], queues[position, index]
+        for end, stream in zip(ends[position], flows[position].streams, strict=True):
             for offset, loops in stream.descriptors():
-                if len(queue) == QUEUED:
-                    queue.popleft().finish()
-                queue.append(TaskGroup())
-                tap = TensorAccessPattern(
-                    (size,), first + offset, *map(list, zip(*loops, strict=True))
-                )
-                (end.drain if position == 2 else end.fill)(tensor, tap, wait=True, group=queue[-1])
+                queues.start(end, tensor, size, first + offset, loops, drains=position == 2)
 
     start(2, *tensors[-1])
     for block in range(job.blocks):
         start(1, *tensors[1 + block // job.rounds])
         start(0, *tensors[0], block * job.height * job.pitch)
-    for queue in queues.values():
-        for group in queue:
-            group.finish()
+    queues.finish()

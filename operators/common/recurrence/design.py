@@ -5,22 +5,21 @@ broadcast to a column, and the new state leaves through each core's neighbour.
 """
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from aie import iron
-from aie.helpers.taplib import TensorAccessPattern
-from aie.iron import Buffer, ObjectFifo, Program, Runtime, TaskGroup
+from aie.iron import Buffer, ObjectFifo, Program, Runtime
 from aie.iron.controlflow import range_
 
 from iron_analyze.operators.common.plan import CORES_PER_COLUMN, LANES
+from iron_analyze.operators.common.queues import TransferQueues
 from iron_analyze.operators.common.recurrence.tiling import Tiling
 from iron_analyze.operators.common.streams import Stream
 from iron_analyze.operators.common.teams import Settings, chain, declare, with_next
-from iron_analyze.operators.common.wiring import QUEUED, array_type, placed_worker
+from iron_analyze.operators.common.wiring import array_type, placed_worker
 
 _FOLDER = Path(__file__).parent
 
@@ -159,17 +158,8 @@ def _play(tiling: Tiling, tensors: tuple[Any, ...], ends: list[list[Any]]) -> No
                     (done // job_sizes[position], position, done, column, offset, loops)
                 )
                 done += math.prod(count for count, _ in loops)
-    queues: dict[tuple[int, int], deque[Any]] = {}
+    queues = TransferQueues()
     for _, position, _, column, offset, loops in sorted(transfers):
-        queue = queues.setdefault((position, column), deque())
-        if len(queue) == QUEUED:
-            queue.popleft().finish()
-        queue.append(TaskGroup())
-        tap = TensorAccessPattern((sizes[position],), offset, *map(list, zip(*loops, strict=True)))
         end = ends[column][position]
-        (end.fill if position < 2 else end.drain)(
-            tensors[position], tap, wait=True, group=queue[-1]
-        )
-    for queue in queues.values():
-        for group in queue:
-            group.finish()
+        queues.start(end, tensors[position], sizes[position], offset, loops, drains=position >= 2)
+    queues.finish()
