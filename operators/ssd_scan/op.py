@@ -8,14 +8,9 @@ from ml_dtypes import bfloat16
 from iron_analyze.operators.common.host import Array, counted
 from iron_analyze.operators.common.limits import check_limits
 from iron_analyze.operators.common.plan import LANES, ROWS, ceil_div, round_up
-from iron_analyze.operators.common.recurrence.launching import (
-    by_group,
-    in_blocks,
-    launch,
-    measure,
-    padded,
-)
+from iron_analyze.operators.common.recurrence.launching import by_group, in_blocks, launch, measure
 from iron_analyze.operators.common.recurrence.tiling import Field, Recurrence, float_word
+from iron_analyze.operators.common.weights import padded
 from iron_analyze.operators.ssd_scan.design import ssd_scan
 
 _SCRATCH_BYTES = 704
@@ -83,7 +78,7 @@ class SsdScan:
         }
         # A head fills whole blocks.
         shape = (batch, heads, blocks * lanes, state_size)
-        old = np.zeros(shape, np.float32) if state is None else padded(state, *shape)
+        old = np.zeros(shape, np.float32) if state is None else padded(state, shape)
         recurrence = self._recurrence(state_size, lanes)
         y, new = launch(ssd_scan, recurrence, fields, old.reshape(batch * groups, -1, state_size))
         y = y.reshape(batch, groups, tokens, -1).swapaxes(1, 2).reshape(batch, tokens, heads, -1)

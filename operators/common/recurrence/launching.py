@@ -11,6 +11,7 @@ from iron_analyze.operators.common.host import Array, counted, from_device
 from iron_analyze.operators.common.plan import LANES, Machine, ceil_div
 from iron_analyze.operators.common.recurrence.design import tensor_sizes
 from iron_analyze.operators.common.recurrence.tiling import Recurrence, Tiling, plan
+from iron_analyze.operators.common.weights import padded
 
 
 def measure(wide: str, **operands: tuple[Array | None, str]) -> dict[str, int]:
@@ -35,15 +36,6 @@ def measure(wide: str, **operands: tuple[Array | None, str]) -> dict[str, int]:
     return sizes
 
 
-def padded(array: Array, *shape: int) -> Array:
-    """With zeros after it."""
-    if shape == array.shape:
-        return array
-    whole = np.zeros(shape, array.dtype)
-    whole[tuple(map(slice, array.shape))] = array
-    return whole
-
-
 def by_group(array: Array) -> Array:
     """From (batch, tokens, groups, ...) to (batch * groups, tokens, ...)."""
     return array.swapaxes(1, 2).reshape(-1, array.shape[1], *array.shape[3:])
@@ -53,7 +45,7 @@ def in_blocks(array: Array, width: int = LANES) -> Array:
     """Cuts the last axis into blocks of lanes."""
     *outer, lanes = array.shape
     blocks = ceil_div(lanes, width)
-    return padded(array, *outer, blocks * width).reshape(*outer, blocks, width)
+    return padded(array, (*outer, blocks * width)).reshape(*outer, blocks, width)
 
 
 def launch(
@@ -101,10 +93,10 @@ def _tiles(tiling: Tiling, fields: Mapping[str, Array]) -> Array:
         steps, tokens = (tiling.steps, tiling.tile_tokens) if field.per_token else (1, 1)
         array, outer = fields[field.name], (down, tiling.job_groups, steps, tokens)
         if field in tiling.recurrence.shared:
-            whole = padded(array, groups, steps * tokens, field.size).reshape(*outer, -1)
+            whole = padded(array, (groups, steps * tokens, field.size)).reshape(*outer, -1)
             records[field.name] = whole.transpose(0, 2, 1, 3, 4)[:, None]
         else:
-            whole = padded(array, groups, steps * tokens, blocks, field.size)
+            whole = padded(array, (groups, steps * tokens, blocks, field.size))
             cut = whole.reshape(*outer, across, tiling.job_blocks, -1)
             records["blocks"][field.name] = cut.transpose(0, 4, 2, 1, 5, 3, 6)
     in_order: Array = raw[tuple(np.transpose(tiling.places()))]
