@@ -9,6 +9,14 @@ from iron_analyze.errors import IronAnalyzeError
 
 _PAIR = re.compile(r'"([\w.-]+)"[,:]\s*\(?\s*"([\w.-]+)"')
 
+#: The heads to assume when a config names none, most complete first.
+GENERATING_HEADS = (
+    "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES",
+    "MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES",
+    "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES",
+    "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES",
+)
+
 
 @functools.cache
 def transformers_folder() -> Path:

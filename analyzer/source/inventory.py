@@ -8,7 +8,7 @@ from typing import Any
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.custom_code import config_reference, model_reference
 from iron_analyze.inputs.model_source import ModelSource
-from iron_analyze.inputs.shipped import model_class_name, model_types
+from iron_analyze.inputs.shipped import GENERATING_HEADS, model_class_name, model_types
 from iron_analyze.registry.operation import Operation
 from iron_analyze.source import configs
 from iron_analyze.source.files import SourceFiles, module_name, shipped_class, shipped_classes
@@ -25,13 +25,6 @@ from iron_analyze.source.library import UNRESOLVED
 from iron_analyze.source.reader import MAX_STEPS, Reader
 from iron_analyze.source.same_code import same_as
 from iron_analyze.source.values import Class, SourceFile, options_of
-
-_GENERATING_HEADS = (
-    "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES",
-    "MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES",
-    "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES",
-    "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES",
-)
 
 
 def take_inventory(source: ModelSource) -> tuple[str, tuple[Operation, ...], tuple[str, ...]]:
@@ -90,7 +83,7 @@ def _shipped_classes(reader: Reader, source: ModelSource, notes: list[str]) -> t
     stated = source.config.get("architectures") or []
     # BERT and its kin are listed as causal models too, but are encoders.
     is_encoder = model_class_name(model_type, "MODEL_FOR_MASKED_LM_MAPPING_NAMES")
-    tables = [*(() if is_encoder else _GENERATING_HEADS), "MODEL_MAPPING_NAMES"]
+    tables = [*(() if is_encoder else GENERATING_HEADS), "MODEL_MAPPING_NAMES"]
     heads = [name for table in tables if (name := model_class_name(model_type, table))]
     named = [dotted for name in [*stated, *heads] if (dotted := shipped_class(name, model_type))]
     model_class = reader.imported(named[0]) if named else None

@@ -14,16 +14,10 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.inputs.shipped import GENERATING_HEADS
 from iron_analyze.scan.trace.exceptions import COMPLETIONS
 from iron_analyze.scan.trace.failure import TraceError, cause_of
 
-#: The heads to assume when a config names none, most complete first.
-_GENERATING_HEADS = (
-    "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES",
-    "MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING_NAMES",
-    "MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES",
-    "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES",
-)
 _CUSTOM_HEADS = ("AutoModelForCausalLM", "AutoModelForSeq2SeqLM", "AutoModel")
 
 
@@ -87,7 +81,7 @@ def _assumed_head(config: PreTrainedConfig) -> str:
     is_encoder = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
         getattr(config, "is_decoder", False) or getattr(config, "is_encoder_decoder", False)
     )
-    tables = [*(() if is_encoder else _GENERATING_HEADS), "MODEL_MAPPING_NAMES"]
+    tables = [*(() if is_encoder else GENERATING_HEADS), "MODEL_MAPPING_NAMES"]
     tables += sorted(name for name in vars(modeling_auto) if name.endswith("_MAPPING_NAMES"))
     for table in tables:
         if table.startswith("MODEL_") and (names := getattr(modeling_auto, table).get(model_type)):
