@@ -14,6 +14,7 @@ from iron_analyze.checking import Folder
 from iron_analyze.emulator.session import emulate
 from iron_analyze.running.catalogue import Catalogue
 from iron_analyze.running.execution import Execution, OnCpu, Tally
+from iron_analyze.running.likeness import refuse_if_unlike
 from iron_analyze.scan.trace import shapes
 from iron_analyze.scan.trace.attempts import without_idle_draws
 from iron_analyze.scan.trace.boundaries import boundaries
@@ -51,6 +52,7 @@ class Conversion:
         self._recorder = _RecorderWithValues()
         with torch.no_grad(), lenient_types(), self._recorder:
             self.model = build(Choice(copy.deepcopy(original.config), type(original)))
+        refuse_if_unlike(original, self.model)
         _share_weights(original, self.model)
         if hasattr(original, "generation_config"):
             self.model.generation_config = copy.deepcopy(original.generation_config)

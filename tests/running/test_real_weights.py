@@ -170,3 +170,18 @@ def test_a_single_score_is_checked_though_its_cosine_is_always_one(monkeypatch, 
     wrong = iron_analyze.run(chat_folder, prompt="w1")
     assert float(right.text) != float(wrong.text)
     assert (right.agrees, wrong.agrees, wrong.cosine) == (True, False, pytest.approx(1))
+
+
+@pytest.mark.parametrize(
+    ("path", "layer"),
+    [
+        ("model.layers.0.mlp.act_fn", torch.nn.Tanh()),
+        ("lm_head", torch.nn.Linear(64, 64, bias=True)),
+        ("lm_head", torch.nn.Linear(64, 5, bias=False)),
+        ("lm_head", torch.nn.Linear(64, 64, bias=False, device="meta")),
+    ],
+)
+def test_a_model_that_its_config_does_not_describe_is_refused(llama, path, layer):
+    llama.set_submodule(path, layer)
+    with pytest.raises(IronAnalyzeError, match=path):
+        iron_analyze.convert(llama)
