@@ -53,6 +53,7 @@ class Conversion:
         with torch.no_grad(), lenient_types(), self._recorder:
             self.model = build(Choice(copy.deepcopy(original.config), type(original)))
         refuse_if_unlike(original, self.model)
+        _untie_as_in(original, self.model)
         _share_weights(original, self.model)
         if hasattr(original, "generation_config"):
             self.model.generation_config = copy.deepcopy(original.generation_config)
@@ -137,6 +138,18 @@ def _replace_tensors(item: Any, change: Callable[..., Any], in_cache: bool = Fal
     if is_cache and not isinstance(item, type):
         vars(item).update(_replace_tensors(vars(item), change, in_cache=True))
     return item
+
+
+def _untie_as_in(original: PreTrainedModel, twin: PreTrainedModel) -> None:
+    """transformers leaves weights apart if the checkpoint's differ, whatever the config says."""
+    stored = dict(original.named_parameters(remove_duplicate=False))
+    first: dict[int, torch.Tensor] = {}
+    for name, weight in list(twin.named_parameters(remove_duplicate=False)):
+        is_apart = first.setdefault(id(weight), stored[name]) is not stored[name]
+        if is_apart and isinstance(weight, TracedTensor):
+            path, _, attribute = name.rpartition(".")
+            value = Value(weight.use.value.layout, weight.dtype, Origin.WEIGHT, name=name)
+            twin.get_submodule(path)._parameters[attribute] = TracedTensor.holding(value)  # type: ignore[assignment]
 
 
 def _share_weights(original: PreTrainedModel, twin: PreTrainedModel) -> None:

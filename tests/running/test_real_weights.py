@@ -185,3 +185,11 @@ def test_a_model_that_its_config_does_not_describe_is_refused(llama, path, layer
     llama.set_submodule(path, layer)
     with pytest.raises(IronAnalyzeError, match=path):
         iron_analyze.convert(llama)
+
+
+def test_weights_that_only_the_config_ties_stay_apart(llama, chat_folder):
+    llama.config.tie_word_embeddings = True
+    llama.config.save_pretrained(chat_folder)
+    tokens = torch.tensor([[5, 9, 33]])
+    found, wanted = iron_analyze.convert(chat_folder)(tokens).logits, llama(tokens).logits
+    assert (found - wanted).norm() / wanted.norm() < 0.02
