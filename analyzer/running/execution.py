@@ -150,10 +150,15 @@ class Execution(OnCpu):
                 until = float(max([until or 0, *(last.get(value, 0) for value in node.outputs)]))
             for use in node.inputs:
                 last[use.value] = max(last.get(use.value, 0), until)
+        for step, group in enumerate(self._groups):
+            # Where the model reads only a table of weights, the operator still takes the choices.
+            if group.kind == "moe_experts" and (router := group.parts.get("router")):
+                chosen = router.parts["indices"]
+                last[chosen] = max(last.get(chosen, 0), step)
         expiring: dict[float, list[Value]] = {}
-        for value, step in last.items():
+        for value, until in last.items():
             if value.origin == Origin.ACTIVATION:
-                expiring.setdefault(step, []).append(value)
+                expiring.setdefault(until, []).append(value)
         return expiring
 
 

@@ -97,3 +97,8 @@ def test_work_with_no_operator_is_listed_and_not_counted():
     total = sum(each.flops for each in found.operations)
     assert 0 < on_cpu < total
     assert found.npu_flops_share == pytest.approx(1 - on_cpu / total)
+
+
+def test_experts_take_the_choices_of_a_router_that_gives_a_table_of_weights():
+    found = run("llama4_text")
+    assert (found.agrees, found.npu_flops_share) == (True, 1)
