@@ -50,7 +50,7 @@ class Conversion:
             nullcontext if hardware else functools.partial(emulate, device)
         )
         self._recorder = _RecorderWithValues()
-        with torch.no_grad(), lenient_types(), self._recorder:
+        with torch.inference_mode(False), torch.no_grad(), lenient_types(), self._recorder:
             self.model = build(Choice(copy.deepcopy(original.config), type(original)))
         refuse_if_unlike(original, self.model)
         _untie_as_in(original, self.model)
@@ -75,6 +75,8 @@ class Conversion:
 
         return tracked
 
+    # In inference mode, composite calls such as `to` would reach the recorder undivided.
+    @torch.inference_mode(False)
     @torch.no_grad()
     def _pass(self, forward: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """`generate` may enter at any module, as it does at an encoder."""

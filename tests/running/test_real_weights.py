@@ -193,3 +193,10 @@ def test_weights_that_only_the_config_ties_stay_apart(llama, chat_folder):
     tokens = torch.tensor([[5, 9, 33]])
     found, wanted = iron_analyze.convert(chat_folder)(tokens).logits, llama(tokens).logits
     assert (found - wanted).norm() / wanted.norm() < 0.02
+
+
+def test_a_converted_model_generates_in_inference_mode(llama):
+    with torch.inference_mode():
+        tokens = torch.tensor([[5, 9, 33, 12, 7]])
+        models = iron_analyze.convert(llama), llama
+        assert torch.equal(*(model.generate(tokens, max_new_tokens=2) for model in models))
