@@ -200,13 +200,21 @@ def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
     return outcome.found.argmax(1) == outcome.wanted.argmax(1)
 
 
+def _may_hide_a_fault(outcome: tasks.Outcome) -> bool:
+    """A cosine misses a wrong scale, and errors that are small beside an offset of all logits."""
+    if outcome.found.shape[1] == 1:
+        return True
+    found, wanted = tasks.without_ruled_out(outcome.found, outcome.wanted)
+    found, wanted = (rows - rows.mean(1, keepdim=True) for rows in (found, wanted))
+    return bool(((found - wanted).norm(dim=1) > _FAULTY_ERROR * wanted.norm(dim=1)).any())
+
+
 def _divergence(
     conversion: Conversion, original: torch.nn.Module, outcome: tasks.Outcome, cosine: float
 ) -> Divergence | None:
     """If need be, runs the model again with each operation also done on the CPU."""
     is_close = cosine >= LEAST_COSINE
-    # The cosine of single scores compares only their signs.
-    if conversion.tally.errors is None and (not is_close or outcome.found.shape[1] == 1):
+    if conversion.tally.errors is None and (not is_close or _may_hide_a_fault(outcome)):
         conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
         outcome.repeat(conversion.model)
     errors = conversion.tally.errors or []

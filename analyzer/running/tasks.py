@@ -111,8 +111,12 @@ def main_result(output: Mapping[str, Any]) -> tuple[str, torch.Tensor]:
     return name, result.flatten(0, -2).float()
 
 
-def least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:
-    # Some models rule tokens out with an infinite logit.
+def without_ruled_out(found: torch.Tensor, wanted: torch.Tensor) -> list[torch.Tensor]:
+    """Some models rule tokens out with an infinite logit."""
     ruled_out = wanted.isinf() & (found == wanted)
-    found, wanted = (t.masked_fill(ruled_out, 0).double() for t in (found, wanted))
+    return [rows.masked_fill(ruled_out, 0).double() for rows in (found, wanted)]
+
+
+def least_cosine(found: torch.Tensor, wanted: torch.Tensor) -> float:
+    found, wanted = without_ruled_out(found, wanted)
     return float(torch.cosine_similarity(found, wanted, dim=1, eps=1e-30).nan_to_num(0).min())

@@ -200,3 +200,22 @@ def test_a_converted_model_generates_in_inference_mode(llama):
         tokens = torch.tensor([[5, 9, 33, 12, 7]])
         models = iron_analyze.convert(llama), llama
         assert torch.equal(*(model.generate(tokens, max_new_tokens=2) for model in models))
+
+
+def test_a_fault_that_the_cosine_misses_is_found(monkeypatch, chat_folder):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4}
+    config = transformers.PhiConfig(vocab_size=64, num_hidden_layers=1, **sizes)
+    model = transformers.PhiForCausalLM(config)
+    model.lm_head.weight.data.normal_()
+    model.lm_head.bias.data.fill_(-1000)
+    model.save_pretrained(chat_folder)
+    assert iron_analyze.run(chat_folder, prompt="w1", max_tokens=1).agrees
+    call = Launcher.__call__
+
+    def faulty(launcher, *given, **named):
+        return call(launcher, *given, **named) * (1.5 if "norm" in launcher.kernel.kind else 1)
+
+    monkeypatch.setattr(Launcher, "__call__", faulty)
+    wrong = iron_analyze.run(chat_folder, prompt="w1", max_tokens=1)
+    assert wrong.cosine > 0.999
+    assert (wrong.agrees, wrong.divergence.path) == (False, "model.layers.0.input_layernorm")
