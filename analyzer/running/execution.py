@@ -51,6 +51,13 @@ class Tally:
         return sum(n for place, n in self.flops.items() if place.kernel) / (self.flops.total() or 1)
 
 
+def recurrent_layer_error(path: str) -> IronAnalyzeError:
+    return IronAnalyzeError(
+        f"{path} is a recurrent layer, which `run` cannot execute",
+        "`iron-analyze check` still reports on this model",
+    )
+
+
 class OnCpu(Replay):
     """Can also compute the recurrences that a trace records as single calls."""
 
@@ -59,10 +66,7 @@ class OnCpu(Replay):
             return super().compute(node)
         assert node.call is not None
         if node.name not in RECURRENCES:
-            raise IronAnalyzeError(
-                f"{node.call.path} is a recurrent layer, which `run` cannot execute",
-                "`iron-analyze check` still reports on this model",
-            )
+            raise recurrent_layer_error(node.call.path)
         sources = (sys.modules[type(call.module).__module__] for call in node.call.lineage())
         marked = (item for source in sources for item in vars(source).values())
         function = next(f for f in marked if getattr(f, "kernel_layer_name", None) == node.name)

@@ -13,6 +13,8 @@ from iron_analyze.inputs.files import FolderFiles
 from iron_analyze.inputs.hub import HubFiles
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.report.wording import size
+from iron_analyze.running.execution import recurrent_layer_error
+from iron_analyze.scan.result import Scan
 from iron_analyze.scan.trace.choice import choose
 from iron_analyze.scan.trace.failure import cause_of
 
@@ -27,6 +29,12 @@ def refuse_if_too_large(name: str, parameters: int, hint: str) -> None:
     needed, free = BYTES_PER_PARAMETER * parameters, psutil.virtual_memory().available
     if needed > free:
         raise IronAnalyzeError(f"{name} needs {size(needed)} of memory; {size(free)} is free", hint)
+
+
+def refuse_if_recurrent(scan: Scan) -> None:
+    for operation in scan.operations:
+        if operation.kind == "recurrent":
+            raise recurrent_layer_error(operation.path)
 
 
 def load(source: ModelSource, parameters: int) -> PreTrainedModel:

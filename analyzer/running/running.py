@@ -18,7 +18,7 @@ from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.running import feeding, tasks
 from iron_analyze.running.conversion import Conversion
 from iron_analyze.running.execution import Tally
-from iron_analyze.running.loading import load
+from iron_analyze.running.loading import load, refuse_if_recurrent
 from iron_analyze.running.random_inputs import random_feed
 from iron_analyze.running.random_weights import damp_until_steady, with_random_weights
 from iron_analyze.running.result import LEAST_COSINE, Divergence, Executed, Run
@@ -167,6 +167,7 @@ def _parameters(source: ModelSource, trust_remote_code: bool) -> int:
     found = scan(source, ScanOptions(trust_remote_code=trust_remote_code))
     if found.parameters is None:
         raise IronAnalyzeError(f"{source.name} cannot be traced: {found.failure}", found.notes[-1])
+    refuse_if_recurrent(found)
     return found.parameters
 
 

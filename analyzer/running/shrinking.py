@@ -14,7 +14,7 @@ from iron_analyze.inputs.config import clean_config
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry.kinds import KINDS
 from iron_analyze.report.gaps import abstract_formula
-from iron_analyze.running.loading import refuse_if_too_large
+from iron_analyze.running.loading import refuse_if_recurrent, refuse_if_too_large
 from iron_analyze.scan.result import Scan, ScanOptions
 from iron_analyze.scan.trace.choice import choose
 from iron_analyze.scan.trace.failure import TraceError
@@ -52,6 +52,7 @@ def shrunken(source: ModelSource) -> ModelSource:
     best = _scan(replace(source, config=config))
     if isinstance(best, str):
         raise IronAnalyzeError(f"{source.name} cannot be traced: {best}", "`check` says more")
+    refuse_if_recurrent(best)
     # Towers are tried together, as their sizes may have to agree, and then one by one.
     scopes = [None, *(key for key in config if key in choice.config.sub_configs and config[key])]
     for alternatives, scope in itertools.product(_reductions(), scopes):

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import iron_analyze
+from iron_analyze.running import running
 from iron_analyze.running.launcher import Launcher
 
 ARCHITECTURES = [
@@ -102,3 +103,10 @@ def test_work_with_no_operator_is_listed_and_not_counted():
 def test_experts_take_the_choices_of_a_router_that_gives_a_table_of_weights():
     found = run("llama4_text")
     assert (found.agrees, found.npu_flops_share) == (True, 1)
+
+
+@pytest.mark.parametrize("random_weights", [True, False])
+def test_a_recurrent_model_is_refused_before_it_has_weights(monkeypatch, random_weights):
+    monkeypatch.delattr(running, "with_random_weights")
+    with pytest.raises(iron_analyze.IronAnalyzeError, match="is a recurrent layer"):
+        iron_analyze.run("rwkv", random_weights=random_weights)
