@@ -10,17 +10,25 @@ from iron_analyze.cli import options, output
 
 
 def run(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id or a folder.")],
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A Hub id or a folder. With --random-weights, also a config.json or a model type.",
+        ),
+    ],
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The text to continue, answer or encode.")
     ] = None,
     file: Annotated[
         Path | None, typer.Option("--input", metavar="FILE", help="An image or a sound.")
     ] = None,
-    max_tokens: Annotated[int, typer.Option(metavar="N", help="The most to generate.")] = 16,
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="The most tokens to generate.")] = 16,
     random_weights: Annotated[
         bool,
-        typer.Option("--random-weights", help="Run a shrunken copy; MODEL may be a model type."),
+        typer.Option(
+            "--random-weights", help="Run a shrunken copy on random inputs, and fetch no weights."
+        ),
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For sampling and random weights.")] = 0,
     device: options.AttachedDevice = None,

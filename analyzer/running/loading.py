@@ -39,6 +39,8 @@ def refuse_if_recurrent(scan: Scan) -> None:
 
 def load(source: ModelSource, parameters: int) -> PreTrainedModel:
     """The model in float32. Whatever would stop it is found before any weights are fetched."""
+    if source.folder is None:
+        raise IronAnalyzeError(f"{source.name} is a config with no weights", RANDOM_WEIGHTS_HINT)
     if source.is_adapted:
         raise IronAnalyzeError(
             f"{source.name} is an adapter", "merge it into its base model, and pass that folder"
@@ -76,8 +78,7 @@ def load(source: ModelSource, parameters: int) -> PreTrainedModel:
 
 
 def _weights_folder(source: ModelSource) -> Path:
-    if source.folder is None:
-        raise IronAnalyzeError(f"{source.name} is a config with no weights", RANDOM_WEIGHTS_HINT)
+    assert source.folder is not None
     fetch = HubFiles(source.address).fetch if source.address else FolderFiles(source.folder).find
     fetch("generation_config.json")
     if single := fetch("model.safetensors"):

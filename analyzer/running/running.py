@@ -103,7 +103,7 @@ def run(
         if random_weights:
             original = with_random_weights(shrunken(source), seed)
             feed = random_feed(original, source, seed)
-            with _as_failures_of_the_input():
+            with _as_failures_of_the_input(random_weights):
                 damp_until_steady(original, feed)
         else:
             parameters = _parameters(source, trust_remote_code)
@@ -116,7 +116,7 @@ def run(
         tally = Tally(errors=[] if random_weights else None, on_progress=on_progress)
         conversion.tally = tally
         torch.manual_seed(seed)
-        with record_launches() as launches, _as_failures_of_the_input():
+        with record_launches() as launches, _as_failures_of_the_input(random_weights):
             outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
         cosine = tasks.least_cosine(outcome.found, outcome.wanted)
         return Run(
@@ -187,14 +187,17 @@ def _perform(
 
 
 @contextmanager
-def _as_failures_of_the_input() -> Iterator[None]:
+def _as_failures_of_the_input(is_random: bool) -> Iterator[None]:
     try:
         yield
     except (LookupError, ValueError, RuntimeError, TypeError, AttributeError) as error:
-        raise IronAnalyzeError(
-            f"the model failed on this input: {cause_of(error)}",
-            "try a shorter input or fewer --max-tokens; `check` gives the sizes that it takes",
-        ) from error
+        if is_random:
+            what = "the shrunken copy failed on random inputs"
+            hint = "`iron-analyze check` still reports on this model"
+        else:
+            what = "the model failed on this input"
+            hint = "try an input of another length, or fewer --max-tokens"
+        raise IronAnalyzeError(f"{what}: {cause_of(error)}", hint) from error
 
 
 def _same_best(outcome: tasks.Outcome) -> torch.Tensor:

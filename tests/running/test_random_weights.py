@@ -110,3 +110,15 @@ def test_a_recurrent_model_is_refused_before_it_has_weights(monkeypatch, random_
     monkeypatch.delattr(running, "with_random_weights")
     with pytest.raises(iron_analyze.IronAnalyzeError, match="is a recurrent layer"):
         iron_analyze.run("rwkv", random_weights=random_weights)
+
+
+def test_a_failure_on_random_inputs_is_not_blamed_on_the_users(monkeypatch):
+    monkeypatch.setattr(Launcher, "__call__", lambda *given, **named: [][0])
+    with pytest.raises(iron_analyze.IronAnalyzeError, match="failed on random inputs") as failure:
+        run("llama")
+    assert "input" not in failure.value.hint
+
+
+def test_a_model_type_is_told_that_it_has_no_weights_however_large_it_is():
+    with pytest.raises(iron_analyze.IronAnalyzeError, match="is a config with no weights"):
+        iron_analyze.run("mixtral")
