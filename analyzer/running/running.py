@@ -93,6 +93,8 @@ def run(
     if type(max_tokens) is not int or not 0 < max_tokens <= MAX_TOKENS:
         hint = f"give --max-tokens a whole number from 1 to {MAX_TOKENS:,}"
         raise IronAnalyzeError(f"max_tokens cannot be {max_tokens!r}", hint)
+    if type(seed) is not int or abs(seed) >= 2**63:
+        raise IronAnalyzeError(f"seed cannot be {seed!r}", "give --seed a small whole number")
     if random_weights and (prompt is not None or input is not None):
         raise IronAnalyzeError(
             "--random-weights makes up its own input", "leave out --prompt and --input"

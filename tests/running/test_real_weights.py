@@ -129,6 +129,7 @@ def test_an_image_gets_the_class_that_transformers_gives(tmp_path):
     ("options", "message"),
     [
         ({"max_tokens": 0}, "max_tokens cannot be 0"),
+        ({"seed": 2**70}, "seed cannot be"),
         ({"prompt": " "}, "the prompt is empty"),
         ({"input": "absent.png"}, "no such file"),
         ({"device": "npu9"}, "unknown device"),
