@@ -4,6 +4,9 @@ from iron_analyze.report import wording
 from iron_analyze.report.console import Page
 from iron_analyze.running.result import LEAST_COSINE, Divergence, Run
 
+#: Rounding is blamed only within this factor of what it costs transformers, in 1 - cosine.
+_ROUNDING_MARGIN = 10
+
 
 def print_run(page: Page, run: Run) -> None:
     verdict = ("agrees with", "bold green") if run.agrees else ("diverges from", "bold red")
@@ -20,19 +23,23 @@ def print_run(page: Page, run: Run) -> None:
         time = wording.modelled_time(run.modelled_s)
         page.line(f"Launches: {run.launches:,}, in a modelled {time}")
     if run.divergence is not None:
-        page.paragraph(_cause(run.divergence), "Cause:    ")
+        page.paragraph(_cause(run.divergence, run.cosine), "Cause:    ")
     if on_cpu := [each for each in run.operations if each.kernel is None]:
         page.line()
         rows = [[each.kind, each.path, f"{each.calls:,}", each.reason] for each in on_cpu]
         page.table(["On the CPU", "Where", "Calls", "Why"], rows, flexible=[1, 3])
 
 
-def _cause(found: Divergence) -> str:
+def _cause(found: Divergence, cosine: float) -> str:
     place = f"{found.kind} at {found.path or 'the top'} ({found.kernel})"
     distance = f"{found.relative_error:.1%} from the CPU's result for the same inputs"
     if found.is_fault:
         return f"the first operation that diverges is {place}, {distance}"
-    cause = "rounding that adds up, as no one operation is wrong"
+    cause = "not found: no one operation is wrong"
     if found.bfloat16_cosine is not None:
+        if 1 - cosine <= _ROUNDING_MARGIN * (1 - found.bfloat16_cosine):
+            cause = "rounding that adds up, as no one operation is wrong"
+        else:
+            cause += ", and it is too far for rounding"
         cause += f" (transformers itself reaches {found.bfloat16_cosine:.5f} in bfloat16)"
     return f"{cause}; the farthest is {place}, {distance}"

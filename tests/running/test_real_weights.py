@@ -14,13 +14,20 @@ from PIL import Image
 
 import iron_analyze
 from iron_analyze import IronAnalyzeError
-from iron_analyze.running import loading, running
+from iron_analyze.cli import output
+from iron_analyze.running import conversion, loading, running
 from iron_analyze.running.launcher import Launcher
+from iron_analyze.running.terminal import print_run
 
 
 def command(*words):
     words = [sys.executable, "-m", "iron_analyze", "run", *map(str, words)]
     return subprocess.run(words, capture_output=True, text=True, check=False)
+
+
+def printed(run, capsys):
+    print_run(output.page(), run)
+    return " ".join(capsys.readouterr().out.split())
 
 
 def test_a_converted_model_is_called_and_generates_as_the_original(llama):
@@ -74,12 +81,21 @@ def test_a_wrong_operator_is_found_with_real_weights(monkeypatch, chat_folder):
     assert (found.agrees, found.divergence.path) == (False, "model.layers.0.self_attn")
 
 
-def test_rounding_is_told_from_a_fault(monkeypatch, chat_folder):
+def test_rounding_is_told_from_a_fault(monkeypatch, chat_folder, capsys):
     monkeypatch.setattr(running, "LEAST_COSINE", 1 - 1e-12)
     found = iron_analyze.run(chat_folder, prompt="w1", max_tokens=2)
     assert not found.agrees
     assert not found.divergence.is_fault
     assert 0.99 < found.divergence.bfloat16_cosine < 1
+    assert "Cause: rounding" in printed(found, capsys)
+
+
+def test_rounding_is_not_blamed_for_wrong_weights(monkeypatch, llama, chat_folder, capsys):
+    share = conversion._share_weights
+    llama.lm_head.weight.data.normal_()
+    monkeypatch.setattr(conversion, "_share_weights", lambda _, twin: share(llama, twin))
+    found = iron_analyze.run(chat_folder, prompt="w1", max_tokens=2)
+    assert "Cause: not found" in printed(found, capsys)
 
 
 def test_a_sound_is_resampled_and_transcribed_as_transformers_does(tmp_path):
