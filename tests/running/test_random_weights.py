@@ -107,7 +107,7 @@ def test_experts_take_the_choices_of_a_router_that_gives_a_table_of_weights():
 
 @pytest.mark.parametrize("random_weights", [True, False])
 def test_a_recurrent_model_is_refused_before_it_has_weights(monkeypatch, random_weights):
-    monkeypatch.delattr(running, "with_random_weights")
+    monkeypatch.setattr(running, "with_random_weights", None)
     with pytest.raises(iron_analyze.IronAnalyzeError, match="is a recurrent layer"):
         iron_analyze.run("rwkv", random_weights=random_weights)
 
