@@ -20,6 +20,7 @@ class Feed:
     inputs: dict[str, Any]
     #: None with random weights, or for a model that reads and writes no text.
     tokenizer: Any = None
+    notes: tuple[str, ...] = ()
 
 
 def refuse_wrong_inputs(model_class: type, prompt: str | None, file: Path | None) -> None:
@@ -41,8 +42,12 @@ def real_feed(source: ModelSource, main_input: str, prompt: str | None, file: Pa
     if main_input in _MEDIA and file:
         extractor = _processor(transformers.AutoFeatureExtractor, source)
         rate = extractor.sampling_rate
-        inputs = extractor(_sound(file, rate), sampling_rate=rate, return_tensors="pt")
-        return Feed(dict(inputs), _processor(transformers.AutoTokenizer, source))
+        sound = _sound(file, rate)
+        inputs = extractor(sound, sampling_rate=rate, return_tensors="pt")
+        heard = getattr(extractor, "n_samples", len(sound))
+        cut = f"The model heard only the first {heard / rate:g} s of {len(sound) / rate:.1f} s."
+        tokenizer = _processor(transformers.AutoTokenizer, source)
+        return Feed(dict(inputs), tokenizer, (cut,) if len(sound) > heard else ())
     text = DEFAULT_PROMPT if prompt is None else prompt
     tokenizer = _processor(transformers.AutoTokenizer, source)
     content: Any = text

@@ -58,6 +58,8 @@ class Run:
     modelled_s: float | None
     operations: tuple[Executed, ...]
     divergence: Divergence | None
+    #: Where the run did less than it was asked to.
+    notes: tuple[str, ...] = ()
 
     @property
     def agrees(self) -> bool:

@@ -113,6 +113,7 @@ def run(
             feeding.refuse_wrong_inputs(choose(source).model_class, prompt, file)
             original = load(source, parameters)
             feed = feeding.real_feed(source, original.main_input_name, prompt, file)
+        notes = [*feed.notes]
         conversion = Conversion(original, device, hardware, as_list(operators))
         # A layer with random weights may count for too little to move the logits.
         tally = Tally(errors=[] if random_weights else None, on_progress=on_progress)
@@ -140,6 +141,7 @@ def run(
                 for place, calls in tally.calls.items()
             ),
             divergence=_divergence(conversion, original, outcome, cosine),
+            notes=tuple(notes),
         )
 
 

@@ -28,6 +28,10 @@ def print_run(page: Page, run: Run) -> None:
         page.line()
         rows = [[each.kind, each.path, f"{each.calls:,}", each.reason] for each in on_cpu]
         page.table(["On the CPU", "Where", "Calls", "Why"], rows, flexible=[1, 3])
+    if run.notes:
+        page.heading("Notes")
+        for note in run.notes:
+            page.paragraph(note, "- ")
 
 
 def _cause(found: Divergence, cosine: float) -> str:

@@ -236,3 +236,23 @@ def test_a_fault_that_the_cosine_misses_is_found(monkeypatch, chat_folder):
     wrong = iron_analyze.run(chat_folder, prompt="w1", max_tokens=1)
     assert wrong.cosine > 0.999
     assert (wrong.agrees, wrong.divergence.path) == (False, "model.layers.0.input_layernorm")
+
+
+@pytest.mark.parametrize(("seconds", "notes"), [(1, ""), (2.5, "only the first 1 s of 2.5 s")])
+def test_a_sound_that_is_cut_short_is_noted(chat_folder, capsys, seconds, notes):
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+    config = transformers.WhisperConfig(
+        **{f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in sizes.items()},
+        **{f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")},
+        vocab_size=64,
+        d_model=32,
+        max_source_positions=50,
+        begin_suppress_tokens=None,
+    )
+    transformers.WhisperForConditionalGeneration(config).save_pretrained(chat_folder)
+    transformers.WhisperFeatureExtractor(chunk_length=1).save_pretrained(chat_folder)
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, int(16_000 * seconds))
+    soundfile.write(chat_folder / "noise.wav", noise, 16_000)
+    found = iron_analyze.run(chat_folder, input=chat_folder / "noise.wav", max_tokens=1)
+    assert bool(found.notes) == bool(notes)
+    assert notes in printed(found, capsys)
