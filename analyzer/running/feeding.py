@@ -9,6 +9,7 @@ import transformers
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.scan.trace.failure import cause_of
+from iron_analyze.scan.trace.passes import context_length
 
 DEFAULT_PROMPT = "The capital of France is"
 #: By a model's main input, what the user must give.
@@ -66,6 +67,20 @@ def real_feed(source: ModelSource, main_input: str, prompt: str | None, file: Pa
         return_tensors="pt",
     )
     return Feed(dict(inputs), tokenizer)
+
+
+def room_to_generate(model: transformers.PreTrainedModel, feed: Feed) -> int | None:
+    """The most tokens that can follow the prompt. A prompt past the context is refused."""
+    context = context_length(model)
+    if context is None or "input_ids" not in feed.inputs:
+        return None
+    tokens: int = feed.inputs["input_ids"].shape[-1]
+    if tokens > context:
+        raise IronAnalyzeError(
+            f"the prompt has {tokens:,} tokens, and the model takes {context:,}", "shorten it"
+        )
+    # The last token is never fed back.
+    return context if model.config.is_encoder_decoder else context - tokens + 1
 
 
 def _processor(auto_class: Any, source: ModelSource) -> Any:

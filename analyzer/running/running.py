@@ -114,13 +114,17 @@ def run(
             original = load(source, parameters)
             feed = feeding.real_feed(source, original.main_input_name, prompt, file)
         notes = [*feed.notes]
+        room = None if random_weights else feeding.room_to_generate(original, feed)
+        most = min(max_tokens, room or max_tokens)
         conversion = Conversion(original, device, hardware, as_list(operators))
         # A layer with random weights may count for too little to move the logits.
         tally = Tally(errors=[] if random_weights else None, on_progress=on_progress)
         conversion.tally = tally
         torch.manual_seed(seed)
         with record_launches() as launches, _as_failures_of_the_input(random_weights):
-            outcome = _perform(conversion.model, original, feed, max_tokens, on_text)
+            outcome = _perform(conversion.model, original, feed, most, on_text)
+        if original.can_generate() and len(outcome.found) == most < max_tokens:
+            notes.append("The text ends where the model's context is full.")
         cosine = tasks.least_cosine(outcome.found, outcome.wanted)
         return Run(
             model=source.name,

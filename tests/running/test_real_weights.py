@@ -256,3 +256,12 @@ def test_a_sound_that_is_cut_short_is_noted(chat_folder, capsys, seconds, notes)
     found = iron_analyze.run(chat_folder, input=chat_folder / "noise.wav", max_tokens=1)
     assert bool(found.notes) == bool(notes)
     assert notes in printed(found, capsys)
+
+
+def test_the_context_bounds_the_prompt_and_the_text(chat_folder):
+    config = transformers.GPT2Config(vocab_size=64, n_positions=6, n_embd=32, n_layer=1, n_head=2)
+    transformers.GPT2LMHeadModel(config).save_pretrained(chat_folder)
+    found = iron_analyze.run(chat_folder, prompt="w1 w2 w3")
+    assert (found.steps, found.notes) == (2, ("The text ends where the model's context is full.",))
+    with pytest.raises(IronAnalyzeError, match="the prompt has 7 tokens, and the model takes 6"):
+        iron_analyze.run(chat_folder, prompt="w1 w2 w3 w4 w5")
