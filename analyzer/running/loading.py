@@ -37,8 +37,8 @@ def refuse_if_recurrent(scan: Scan) -> None:
             raise recurrent_layer_error(operation.path)
 
 
-def load(source: ModelSource, parameters: int) -> PreTrainedModel:
-    """The model in float32. Whatever would stop it is found before any weights are fetched."""
+def load(source: ModelSource, parameters: int) -> tuple[PreTrainedModel, list[str]]:
+    """The model in float32, and notes. What would stop it is found before weights are fetched."""
     if source.folder is None:
         raise IronAnalyzeError(f"{source.name} is a config with no weights", RANDOM_WEIGHTS_HINT)
     if source.is_adapted:
@@ -74,7 +74,10 @@ def load(source: ModelSource, parameters: int) -> PreTrainedModel:
             "fetch the publisher's files again",
         )
     model.eval()
-    return model
+    if not absent:
+        return model, []
+    others = f" and {len(absent) - 1} more" if len(absent) > 1 else ""
+    return model, [f"The checkpoint lacks {absent[0]}{others}, so transformers made up values."]
 
 
 def _weights_folder(source: ModelSource) -> Path:

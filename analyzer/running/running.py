@@ -1,6 +1,7 @@
 """`run` and `convert`: the library functions that execute a model on operators."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -54,12 +55,16 @@ def convert(
     Raises:
         IronAnalyzeError: The model or an option cannot be used.
     """
+    notes: list[str] = []
     with _as_expected_failures(), quiet():
         device = _device(device, hardware, operators)
         if not isinstance(model, PreTrainedModel):
             source = _traceable(model, trust_remote_code)
-            model = load(source, _parameters(source, trust_remote_code))
-        return Conversion(model, device, hardware, as_list(operators)).model
+            model, notes = load(source, _parameters(source, trust_remote_code))
+        converted = Conversion(model, device, hardware, as_list(operators)).model
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return converted
 
 
 def run(
@@ -102,6 +107,7 @@ def run(
     with _as_expected_failures(), quiet(), torch.no_grad(), torch.random.fork_rng():
         device = _device(device, hardware, operators)
         source = _traceable(model, trust_remote_code)
+        notes: list[str] = []
         if random_weights:
             original = with_random_weights(shrunken(source), seed)
             feed = random_feed(original, source, seed)
@@ -111,9 +117,9 @@ def run(
             parameters = _parameters(source, trust_remote_code)
             file = None if input is None else Path(input)
             feeding.refuse_wrong_inputs(choose(source).model_class, prompt, file)
-            original = load(source, parameters)
+            original, notes = load(source, parameters)
             feed = feeding.real_feed(source, original.main_input_name, prompt, file)
-        notes = [*feed.notes]
+        notes += feed.notes
         room = None if random_weights else feeding.room_to_generate(original, feed)
         most = min(max_tokens, room or max_tokens)
         conversion = Conversion(original, device, hardware, as_list(operators))

@@ -265,3 +265,12 @@ def test_the_context_bounds_the_prompt_and_the_text(chat_folder):
     assert (found.steps, found.notes) == (2, ("The text ends where the model's context is full.",))
     with pytest.raises(IronAnalyzeError, match="the prompt has 7 tokens, and the model takes 6"):
         iron_analyze.run(chat_folder, prompt="w1 w2 w3 w4 w5")
+
+
+def test_weights_that_the_checkpoint_lacks_are_noted(llama, chat_folder):
+    weights = {name: t for name, t in llama.state_dict().items() if name != "lm_head.weight"}
+    llama.save_pretrained(chat_folder, state_dict=weights)
+    (note,) = iron_analyze.run(chat_folder, prompt="w1", max_tokens=1).notes
+    assert "lacks lm_head.weight" in note
+    with pytest.warns(UserWarning, match=note):
+        iron_analyze.convert(chat_folder)
