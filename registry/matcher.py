@@ -14,8 +14,13 @@ from iron_analyze.registry.trial import LEAVE_ON_CPU, RUNS_ON_NPU, Match, Trial,
 _SPANS = ("window", "chunk")
 
 
-def match(operation: Operation, kernels: Sequence[Kernel], device: str) -> Match:
-    """The best way that `kernels` offer to run `operation` on `device`."""
+def match(
+    operation: Operation, kernels: Sequence[Kernel], device: str, decompose: bool = True
+) -> Match:
+    """The best way that `kernels` offer to run `operation` on `device`.
+
+    Without `decompose`, it is not split into operations of other kinds.
+    """
     if operation.placement != "npu":
         return Match(operation.placement, reason=operation.remark)
     dtype = next((tensor.dtype for tensor in operation.outputs), "bfloat16")
@@ -27,7 +32,7 @@ def match(operation: Operation, kernels: Sequence[Kernel], device: str) -> Match
         return single
     if operation.kind == "embedding":
         return Match("host", reason="a table look-up")
-    return _composed(operation, single, kernels, device)
+    return _composed(operation, single, kernels, device) if decompose else single
 
 
 def _single_kernel(

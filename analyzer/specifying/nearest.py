@@ -65,11 +65,15 @@ def nearest_kernels(target: Target) -> list[Neighbour]:
 def _trial(target: Target, kernel: Kernel) -> tuple[tuple[float, ...], Kernel, str]:
     if target.operation.placement != "npu":
         return (1,), kernel, "It is of the kind that the layer seems to be."
-    result = match(target.operation, [kernel], target.report.device)
-    reason = result.reason.partition("; unfused")[0].removeprefix(f"{kernel.id} ")
+    result = match(target.operation, [kernel], target.report.device, decompose=False)
+    reason = result.reason.removeprefix(f"{kernel.id} ")
     rank = _CLOSENESS.index(result.status) if result.status in _CLOSENESS else len(_CLOSENESS)
-    words = f"It {reason}." if reason and reason != result.reason else f"{reason.capitalize()}."
-    return (1, rank, reason.count(";")), kernel, words if reason else "It would serve it too."
+    sentence = f"It {reason}" if reason != result.reason else reason[:1].upper() + reason[1:]
+    return (
+        (1, rank, reason.count(";")),
+        kernel,
+        f"{sentence}." if reason else "It would serve it too.",
+    )
 
 
 def _shared_functions(formula: str, kernel: Kernel) -> list[str]:

@@ -165,3 +165,9 @@ def test_text_of_a_config_stays_text(tmp_path):
         assert "\x1b" not in text
         assert any(folder.name in token.content for token in inline)
     assert any("<img src=x> `c` **d** | ![e](f)" in token.content for token in inline)
+
+
+def test_a_near_kernel_is_told_by_its_own_rule():
+    near = spec("phi", "linear-bias").to_dict()["nearest_kernels"]
+    relations = {each["kernel"]: each["relation"] for each in near}
+    assert relations["iron.flm.ProjectionGEMM"].startswith("It does not support a bias")
