@@ -7,6 +7,7 @@ import typer
 import iron_analyze
 from iron_analyze.cli import options, output
 from iron_analyze.errors import IronAnalyzeError
+from iron_analyze.saving import save
 
 
 def check(
@@ -69,7 +70,7 @@ def check(
     if html and reports:
         from iron_analyze.pages import pages
 
-        pages.save(pages.reports_page(reports), html)
+        save(pages.reports_page(reports), html, "--html")
     if errors:
         raise typer.Exit(output.COULD_NOT_RUN)
     if any(report.verdict != "supported" for report in reports):

@@ -7,6 +7,7 @@ import typer
 
 import iron_analyze
 from iron_analyze.cli import options, output
+from iron_analyze.saving import save
 
 
 def spec(
@@ -36,7 +37,7 @@ def spec(
 
     Without --layer, list the model's gaps.
     """
-    from iron_analyze.specifying.spec import as_text, save
+    from iron_analyze.specifying.spec import as_text
 
     document = iron_analyze.spec(
         model,
@@ -53,7 +54,7 @@ def spec(
     )
     text = as_text(document, as_json)
     if file is not None:
-        save(text, file)
+        save(text, file, "-o")
         output.page(stderr=True).line(f"Wrote {file}")
     elif sys.stdout.isatty() and not as_json:
         from iron_analyze.specifying.terminal import print_markdown

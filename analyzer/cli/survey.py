@@ -6,6 +6,7 @@ import typer
 
 import iron_analyze
 from iron_analyze.cli import options, output
+from iron_analyze.saving import save
 
 
 def survey(
@@ -59,7 +60,7 @@ def survey(
     if html:
         from iron_analyze.pages import pages
 
-        pages.save(pages.survey_page(result), html)
+        save(pages.survey_page(result), html, "--html")
     if all(model.scan is None for model in result.models):
         raise iron_analyze.IronAnalyzeError(
             f"no model could be checked: {result.models[0].error}",

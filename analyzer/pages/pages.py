@@ -1,18 +1,15 @@
-"""Renders the pages, in which all text is escaped, and saves them."""
+"""Renders the pages, in which all text is escaped."""
 
 import base64
 import hashlib
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup
 
-from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.pages import figures, roofline
 from iron_analyze.report import wording
 from iron_analyze.report.console import plain
@@ -43,19 +40,6 @@ def survey_page(survey: "Survey") -> str:
     verdicts = Counter(model.verdict for model in survey.models)
     kinds = [kind for kind, _ in used.most_common()]
     return _render("survey", survey=survey, kinds=kinds, ranking=ranking, verdicts=verdicts)
-
-
-def save(page: str, path: Path) -> None:
-    """An earlier file is replaced only by a whole page."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, "page")
-            draft.write_text(page, encoding="utf-8")
-            draft.replace(path)
-    except OSError as error:
-        raise IronAnalyzeError(
-            f"cannot write {path}: {error.strerror}", "give --html a file in a folder that exists"
-        ) from error
 
 
 def _render(name: str, **context: Any) -> str:

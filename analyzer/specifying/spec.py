@@ -1,14 +1,10 @@
 """`spec`: the library function behind the command of that name."""
 
 import json
-import os
 import shlex
-import tempfile
-from pathlib import Path
 from typing import Any, overload
 
 from iron_analyze.checking import ModelLike, analyse
-from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.specifying.document import GapList, Spec
 from iron_analyze.specifying.equations import equations
 from iron_analyze.specifying.facts import facts_of
@@ -58,24 +54,6 @@ def as_text(document: Spec | GapList, as_json: bool) -> str:
     if as_json:
         return json.dumps(document.to_dict(), allow_nan=False) + "\n"
     return document.to_markdown()
-
-
-def save(text: str, file: str | os.PathLike[str]) -> None:
-    """A failure leaves what was there as it was."""
-    path = Path(file).expanduser()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
-            path.write_text(text, encoding="utf-8")  # such as /dev/stdout
-            return
-        with tempfile.TemporaryDirectory(dir=path.resolve().parent) as scratch:
-            draft = Path(scratch, "spec")
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(path.resolve())
-    except OSError as error:
-        raise IronAnalyzeError(
-            f"{path} cannot be written: {error.strerror}", "give -o the name of a file"
-        ) from error
 
 
 def _siblings(target: Target) -> list[str]:

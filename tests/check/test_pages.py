@@ -29,7 +29,7 @@ def show(browser, tmp_path):
     events, tabs = [], []
 
     def open_page(html, **settings):
-        pages.save(html, tmp_path / "page.html")
+        (tmp_path / "page.html").write_text(html, encoding="utf-8")
         tabs.append(tab := browser.new_page(**settings))
         for event in ("console", "pageerror", "request"):
             tab.on(event, lambda happened: events.append(happened))
@@ -102,5 +102,15 @@ def test_the_command_writes_one_page_for_all_models(saved, tmp_path):
     models, page = [str(saved(TINY_LLAMA)), str(saved(TINY_MIXTRAL))], tmp_path / "out.html"
     app(["check", *models, "--html", str(page)], standalone_mode=False)
     assert page.read_text(encoding="utf-8").count("<article") == 2
-    with pytest.raises(iron_analyze.IronAnalyzeError, match="cannot write"):
-        app(["check", models[0], "--html", str(tmp_path / "absent" / "out.html")])
+    with pytest.raises(iron_analyze.IronAnalyzeError, match="cannot be written"):
+        app(["check", models[0], "--html", str(tmp_path)])
+
+
+def test_a_page_goes_through_a_link_and_into_a_new_folder(saved, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (link := tmp_path / "link.html").symlink_to(tmp_path / "target.html")
+    model = str(saved(TINY_LLAMA))
+    for name in (link, "~/new/out.html"):
+        app(["check", model, f"--html={name}"], standalone_mode=False)
+    assert link.is_symlink()
+    assert (tmp_path / "target.html").read_bytes() == (tmp_path / "new/out.html").read_bytes()
