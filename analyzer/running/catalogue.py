@@ -4,7 +4,7 @@ import importlib
 import json
 import sys
 import tempfile
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.registry import Kernel, Operation, match
 from iron_analyze.registry.formula import parse
 from iron_analyze.registry.kinds import KINDS
-from iron_analyze.registry.loading import entries_of, kernels_by_folder
+from iron_analyze.registry.loading import entries_of, kernels_by_folder, needs_record
 from iron_analyze.registry.patterns import Binding, bindings
 from iron_analyze.running.launcher import Launcher
 from iron_analyze.scaffolding.rowwise.description import obstacle
@@ -35,6 +35,7 @@ class Catalogue:
             for folder, kernels in kernels_by_folder(folders).items()
             for kernel in kernels
         ]
+        self._given = [held for held in self._held if needs_record(held[1])]
         self._classes: dict[Path, type] = {}
         self._weights: dict[Path, dict[Hashable, Any]] = {}
         self._found: dict[str, Launcher | str] = {}
@@ -51,6 +52,14 @@ class Catalogue:
                 found = self._match(operation)
             self._found[key] = found
         return self._found[key]
+
+    def unused(self, used: Collection[str | None]) -> list[Path]:
+        """The user's folders that count on this device, but have no kernel whose id is `used`."""
+        ids: dict[Path, set[str]] = {}
+        for kernel, folder in self._given:
+            if self.device in kernel.devices:
+                ids.setdefault(folder, set()).add(kernel.id)
+        return [folder for folder, own in ids.items() if own.isdisjoint(used)]
 
     def _match(self, operation: Operation) -> Launcher | str:
         found = match(operation, [kernel for kernel, _ in self._held], self.device)

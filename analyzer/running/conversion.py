@@ -45,7 +45,7 @@ class Conversion:
         self, original: PreTrainedModel, device: str, hardware: bool, folders: Iterable[Folder]
     ) -> None:
         self.tally = Tally()
-        self._catalogue = Catalogue(folders, device)
+        self.catalogue = Catalogue(folders, device)
         self._npu: Callable[[], AbstractContextManager[Any]] = (
             nullcontext if hardware else functools.partial(emulate, device)
         )
@@ -90,7 +90,7 @@ class Conversion:
             with quiet(), lenient_types(), self._recorder, boundaries(self.model, self._recorder):
                 output = forward(**given)
             with self._npu():
-                execution = Execution(without_idle_draws(nodes), self._catalogue, self.tally)
+                execution = Execution(without_idle_draws(nodes), self.catalogue, self.tally)
                 execution.run(_traced_values((given, output)))
 
             def real(tensor: torch.Tensor, in_cache: bool) -> torch.Tensor:

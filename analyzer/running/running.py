@@ -16,6 +16,7 @@ from iron_analyze.emulator.launches import record_launches
 from iron_analyze.emulator.testing.runner import choose_device
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.registry.loading import left_out
 from iron_analyze.running import feeding, tasks
 from iron_analyze.running.conversion import Conversion
 from iron_analyze.running.execution import Tally
@@ -61,6 +62,7 @@ def convert(
         if not isinstance(model, PreTrainedModel):
             source = _traceable(model, trust_remote_code)
             model, notes = load(source, _parameters(source, trust_remote_code))
+        notes += left_out(as_list(operators), device)
         converted = Conversion(model, device, hardware, as_list(operators)).model
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -119,7 +121,7 @@ def run(
             feeding.refuse_wrong_inputs(choose(source).model_class, prompt, file)
             original, notes = load(source, parameters)
             feed = feeding.real_feed(source, original.main_input_name, prompt, file)
-        notes += feed.notes
+        notes += [*feed.notes, *left_out(as_list(operators), device)]
         room = None if random_weights else feeding.room_to_generate(original, feed)
         most = min(max_tokens, room or max_tokens)
         conversion = Conversion(original, device, hardware, as_list(operators))
@@ -131,6 +133,8 @@ def run(
             outcome = _perform(conversion.model, original, feed, most, on_text)
         if original.can_generate() and len(outcome.found) == most < max_tokens:
             notes.append("The text ends where the model's context is full.")
+        used = {place.kernel for place in tally.calls}
+        notes += [f"{folder} ran no operation." for folder in conversion.catalogue.unused(used)]
         cosine = tasks.least_cosine(outcome.found, outcome.wanted)
         return Run(
             model=source.name,
