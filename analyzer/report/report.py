@@ -99,6 +99,8 @@ def build_report(
             _verdict(scan, find(scan.operations, upstream, device)) if upstream else None
         )
     failure = [f"Only its source was read, because {scan.failure}."] if scan.failure else []
+    # A native operation is not listed as a gap, so a limit on its context would go unseen.
+    limits = dict.fromkeys(f"{f.reason}." for f in findings if f.status == "native" and f.reason)
     return Report(
         model=Model(
             source.name,
@@ -121,7 +123,7 @@ def build_report(
         operations=tuple(findings),
         gaps=find_gaps(findings, shlex.join([source.name, *flags]), device),
         estimate=estimate(scan, findings, device),
-        notes=(*failure, *source.notes, *scan.notes, *notes),
+        notes=(*failure, *source.notes, *scan.notes, *limits, *notes),
     )
 
 

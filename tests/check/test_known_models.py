@@ -33,7 +33,9 @@ def test_mistral_window_is_native_only_in_the_newer_catalogue(check):
 def test_a_window_longer_than_the_prompt_changes_nothing(check):
     config = {**TINY_LLAMA, "model_type": "mistral", "num_key_value_heads": 2}
     config["sliding_window"] = 512
-    short = only(check(config, seq_len=256, registries="iron-2026.03"), "attention")
+    report = check(config, seq_len=256, registries="iron-2026.03")
+    assert "iron-2026.03.MHA has no window: exact up to 512 tokens." in report.notes
+    short = only(report, "attention")
     assert short.status == "native"
     assert "exact up to 512 tokens" in short.reason
     long = only(check(config, seq_len=1024, registries="iron-2026.03"), "attention")
