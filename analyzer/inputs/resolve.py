@@ -82,7 +82,7 @@ class _Resolver:
         if model_type and not any((path / file).is_file() for file in (_CONFIG, _ADAPTER_CONFIG)):
             return ModelSource(model_type, {"model_type": model_type})
         if path.is_dir():
-            return self._from_files(str(path), FolderFiles(path), "")
+            return self._from_files(_as_typed(path), FolderFiles(path), "")
         if path.exists():
             return self._from_file(path)
 
@@ -124,8 +124,8 @@ class _Resolver:
             raise gguf_error(str(path))
         files = FolderFiles(path.parent)
         if _COMPANION.fullmatch(path.name):
-            return self._from_files(str(path.parent), files, "")
-        return self._from_config_file(str(path), files, path, str(path))
+            return self._from_files(_as_typed(path.parent), files, "")
+        return self._from_config_file(_as_typed(path), files, path, str(path))
 
     def _from_files(self, name: str, files: ModelFiles, config_file: str) -> ModelSource:
         for file in [config_file] if config_file else [_CONFIG, _ADAPTER_CONFIG]:
@@ -181,6 +181,11 @@ def _source(
         if "quantization_config" not in config and (settings := _optional_json(name, files, file)):
             config["quantization_config"] = {"quant_method": method, **settings}
     return ModelSource(name, config, _preprocessor(name, files), code, folder, tuple(notes))
+
+
+def _as_typed(path: Path) -> str:
+    """Names are repeated in commands, where a leading dash would make an option."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _preprocessor(name: str, files: ModelFiles) -> dict[str, Any]:

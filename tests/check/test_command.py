@@ -90,6 +90,12 @@ def test_names_stay_text(run, saved):
     assert f"'{odd}' --registry iron --layer" in out
 
 
+def test_a_next_command_does_not_turn_a_folder_into_an_option(run, saved, tmp_path, monkeypatch):
+    saved(TINY_MIXTRAL).rename(tmp_path / "-moe")
+    monkeypatch.chdir(tmp_path)
+    assert "iron-analyze spec ./-moe --registry" in run("check", "./-moe")[1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
