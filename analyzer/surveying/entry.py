@@ -28,6 +28,8 @@ class Entry:
     #: None when the model could be neither traced nor read; `error` then says why.
     scan: Literal["trace", "source"] | None = None
     verdict: Verdict = "unknown"
+    #: The kernels that it uses and that are not known to have run on an NPU.
+    unproven_kernels: list[str] = field(default_factory=list)
     #: Why the model was not traced.
     error: str | None = None
     architecture: str | None = None
@@ -62,6 +64,7 @@ class Entry:
             type=report.model.type,
             scan=report.scan,
             verdict=report.verdict,
+            unproven_kernels=list(report.unproven_kernels),
             error=report.failure,
             architecture=report.model.architecture,
             parameters=report.model.parameters,

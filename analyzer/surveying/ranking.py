@@ -39,6 +39,17 @@ class Survey:
     gaps: tuple[MissingKernel, ...]
     sets: tuple[KernelSet, ...]
 
+    @property
+    def caution(self) -> str:
+        """Empty if every supported model uses only kernels that have run on an NPU."""
+        supported = [model for model in self.models if model.verdict == "supported"]
+        if unproven := sum(bool(model.unproven_kernels) for model in supported):
+            return (
+                f"kernels not known to have run on an NPU are used by {unproven} of the "
+                f"{len(supported)} supported"
+            )
+        return ""
+
     def to_dict(self) -> dict[str, Any]:
         """What `survey --json` prints."""
         return {

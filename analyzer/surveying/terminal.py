@@ -19,6 +19,8 @@ def print_survey(page: Page, survey: Survey, everything: bool) -> None:
     page.line((f"{title}, with transformers {survey.transformers}", "bold"))
     counts = "{supported} supported, {gaps} with gaps, {unknown} unknown".format_map(verdicts)
     page.line(f"Verdicts: {counts}")
+    if survey.caution:
+        page.paragraph(survey.caution, "Caution:  ")
     counts = f"{scans['trace']} traced, {scans['source']} read from source, {scans[None]} failed"
     page.line(f"Scans:    {counts}")
     page.line()

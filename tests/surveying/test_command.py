@@ -40,3 +40,12 @@ def test_status_2_when_no_model_could_be_checked(tmp_path):
 def test_a_bad_option_is_refused(option):
     with pytest.raises(iron_analyze.IronAnalyzeError):
         iron_analyze.survey(["llama"], **option)
+
+
+def test_support_by_emulated_kernels_is_owned_up_to():
+    models = ["mixtral", "llama"]
+    caution = "kernels not known to have run on an NPU are used by 1 of the 2 supported"
+    printed = survey("--jobs", "1", "--registry", "bundled", *models).stdout
+    assert caution in " ".join(printed.split())
+    assert caution in iron_analyze.survey(models, jobs=1).to_html()
+    assert not iron_analyze.survey(models, jobs=1, registries="iron").caution
