@@ -93,6 +93,9 @@ def test_the_survey_matrix_is_searchable(show, check):
     entries = [Entry.of(check(model)) for model in ("llama", "mixtral", "mamba")]
     tab = show(pages.survey_page(rank(entries, "npu2", "5")))
     assert tab.locator("tbody th").first.inner_text() == "selective_scan"
+    assert tab.inner_text(".verdict") == "2 with gaps, 1 supported"
+    sets = tab.get_by_role("region", name="Sets of kernels").locator("tbody th")
+    assert "moe_experts + moe_router" in sets.all_inner_texts()
     tab.get_by_label("Search").fill("moe_experts")
     assert shown(tab, 1) == ["mixtral"]
     assert tab.locator("tr:visible td.missing").count() == 2
