@@ -64,9 +64,11 @@ def survey(
     """
     options = ScanOptions(seq_len, batch, image_size, audio_seconds, trust_remote_code)
     validate_device(device)
-    if (jobs is not None and jobs < 1) or not 0 < timeout <= 86_400:
+    if jobs is not None and jobs < 1:
+        raise IronAnalyzeError(f"jobs cannot be {jobs}", "give --jobs 1 or more")
+    if not 0 < timeout <= 86_400:
         raise IronAnalyzeError(
-            "jobs or timeout is out of range", "give 1 job or more, and up to a day"
+            f"timeout cannot be {timeout:g}", "give --timeout seconds above 0 and up to 86,400"
         )
     available = kernels(registries=registries, operators=operators)
     wanted = _every_type() if models is None else as_list(models)

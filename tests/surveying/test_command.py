@@ -38,7 +38,8 @@ def test_status_2_when_no_model_could_be_checked(tmp_path):
 
 @pytest.mark.parametrize("option", [{"jobs": 0}, {"timeout": 0}, {"device": "gpu"}, {"batch": 0}])
 def test_a_bad_option_is_refused(option):
-    with pytest.raises(iron_analyze.IronAnalyzeError):
+    [(name, value)] = option.items()
+    with pytest.raises(iron_analyze.IronAnalyzeError, match=f"{name} cannot be {value}|'{value}'"):
         iron_analyze.survey(["llama"], **option)
 
 
