@@ -123,7 +123,7 @@ def kernels(
         found = load_kernels(as_list(registries), as_list(operators))
     except RegistryError as error:
         hint = "`iron-analyze kernels --all` shows valid entries; docs/registry.md gives the format"
-        raise IronAnalyzeError(str(error), hint) from error
+        raise IronAnalyzeError(str(error), error.hint or hint) from error
     return tuple(kernel for kernel in found if kind in (None, kernel.kind))
 
 

@@ -67,7 +67,10 @@ def _operator_folders(folders: Iterable[str | os.PathLike[str]]) -> list[Path]:
     found = []
     for folder in folders:
         if not (inside := _folders_in(Path(folder).expanduser())):
-            raise RegistryError(f"{folder}: no {ENTRY_FILE} in this folder or its subfolders")
+            raise RegistryError(
+                f"{folder}: no {ENTRY_FILE} in this folder or one level below it",
+                "give --operators the folder that `iron-analyze scaffold -o` wrote to",
+            )
         found += inside
     return list({folder.resolve(): folder for folder in found}.values())
 
@@ -105,7 +108,10 @@ def _registry(source: RegistrySource) -> list[Kernel]:
     path = Path(source).expanduser()
     if not path.is_file():
         known = ", ".join([*UPSTREAM, "bundled"])
-        raise RegistryError(f"{source}: neither a file nor a built-in registry ({known})")
+        raise RegistryError(
+            f"{source}: neither a file nor a built-in registry ({known})",
+            "give --registry once for each name or TOML file",
+        )
     return _file(path, path.stem)
 
 

@@ -23,6 +23,11 @@ _NAME = re.compile(r"\w[\w.\-]*")
 class RegistryError(Exception):
     """A registry that cannot be used. The message names its file and the key at fault."""
 
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        #: The next step, where it is not to correct an entry.
+        self.hint = hint
+
 
 class _Table:
     """One table of a document, read key by key."""

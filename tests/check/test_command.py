@@ -114,6 +114,11 @@ def test_a_bad_option_gets_one_line_and_a_hint(arguments, cause):
     assert hint.startswith("hint: ")
 
 
+@pytest.mark.parametrize("option", ["--registry", "--operators"])
+def test_a_missing_registry_is_not_blamed_on_its_format(run, option):
+    assert f"hint: give {option} " in run("check", "llama", option, "iron,bundled")[2]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
