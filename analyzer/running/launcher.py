@@ -48,9 +48,12 @@ class Launcher:
     def but(self, **settings: Any) -> "Launcher":
         return replace(self, settings={**self.settings, **settings})
 
+    def takes(self, setting: str) -> bool:
+        return setting in inspect.signature(self.operator).parameters
+
     def __call__(self, *operands: Any, **optional: Any) -> Any:
         if not self._instance:
-            taken = inspect.signature(self.operator).parameters.keys() & self.settings.keys()
+            taken = filter(self.takes, self.settings)
             self._instance.append(self.operator(**{name: self.settings[name] for name in taken}))
         named = {name: self._array(item) for name, item in optional.items() if item is not None}
         result = self._instance[0](*map(self._array, operands), **named)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import iron_analyze
+from iron_analyze.running import catalogue
 
 
 def test_an_operator_is_used_once_tested_and_a_note_says_when_it_is_not(tmp_path, llama):
@@ -26,3 +27,15 @@ def test_an_operator_is_used_once_tested_and_a_note_says_when_it_is_not(tmp_path
     assert (found.agrees, found.notes) == (True, ())
     assert "operators.pointwise_fused" in {each.kernel for each in found.operations}
     assert run("gpt2").notes == (f"{folder} ran no operation.",)
+
+
+@pytest.mark.parametrize("model_type", ["mamba", "lfm2"])
+def test_a_convolution_that_is_always_causal_takes_a_carried_state(monkeypatch, model_type):
+    def as_scaffolded(folder, bundled=catalogue._operator_class):
+        if folder.name != "conv1d":
+            return bundled(folder)
+        return lambda *, groups: bundled(folder)(groups=groups, causal=True)
+
+    monkeypatch.setattr(catalogue, "_operator_class", as_scaffolded)
+    found = iron_analyze.run(model_type, random_weights=True, max_tokens=3)
+    assert (found.agrees, found.npu_flops_share) == (True, 1)

@@ -1,5 +1,8 @@
 """Convolutions, pools and norms over channels."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch.nn import functional
 
@@ -12,6 +15,7 @@ from iron_analyze.scan.trace.graph import Node
 def convolution(group: Group, values: Replay, launch: Launcher) -> None:
     node, padding, norm = (group.parts[name] for name in ("node", "padding", "batch_norm"))
     sizes, (signal, kernel) = group.attributes, node.inputs[:2]
+    always_causal = sizes["causal"] and not launch.takes("causal")
     if padding is not None and padding.name == "cat":
         # The carried state is at the front of the signal already.
         own = list(node.argument("padding"))
@@ -19,7 +23,11 @@ def convolution(group: Group, values: Replay, launch: Launcher) -> None:
     elif padding is not None:
         signal = padding.inputs[0]
     x = values.get(signal)
-    if launch.settings["causal"]:
+    kept = slice(None)
+    if always_causal:
+        x, first = _for_causal_operator(x, launch.settings)
+        kept = slice(first, first + node.output.layout.shape[-1])
+    elif launch.settings["causal"]:
         x = functional.pad(x, (0, sizes["padding_end"][0]))
         launch = launch.but(padding_end=[0])
     bias = argument(node, "bias", values)
@@ -36,7 +44,20 @@ def convolution(group: Group, values: Replay, launch: Launcher) -> None:
 
     statistics = norm.inputs[1:] if norm else ()
     result = launch(x, Weight((kernel, *statistics), folded), bias=bias)
-    values.put((norm or node).output, result)
+    values.put((norm or node).output, result[..., kept])
+
+
+def _for_causal_operator(x: torch.Tensor, settings: Mapping[str, Any]) -> tuple[torch.Tensor, int]:
+    """A scaffolded operator pads the start by its reach, even where a state is there already.
+
+    Returns its input, and which of its outputs is the layer's first.
+    """
+    kernel, dilation, stride, before, after = (
+        settings[name][0] for name in ("kernel", "dilation", "stride", "padding", "padding_end")
+    )
+    unwanted = (kernel - 1) * dilation - before
+    zeros = max(-unwanted, -unwanted % stride)
+    return functional.pad(x, (zeros, after)), (unwanted + zeros) // stride
 
 
 def pool(group: Group, values: Replay, launch: Launcher) -> None:
