@@ -208,6 +208,8 @@ def _perform(
 def _as_failures_of_the_input(is_random: bool) -> Iterator[None]:
     try:
         yield
+    except EmulatorError:
+        raise
     except (LookupError, ValueError, RuntimeError, TypeError, AttributeError) as error:
         if is_random:
             what = "the shrunken copy failed on random inputs"

@@ -6,7 +6,9 @@ import sys
 import pytest
 
 import iron_analyze
+from iron_analyze.emulator.errors import DesignError
 from iron_analyze.running import catalogue
+from iron_analyze.running.launcher import Launcher
 
 
 def test_an_operator_is_used_once_tested_and_a_note_says_when_it_is_not(tmp_path, llama):
@@ -39,3 +41,13 @@ def test_a_convolution_that_is_always_causal_takes_a_carried_state(monkeypatch, 
     monkeypatch.setattr(catalogue, "_operator_class", as_scaffolded)
     found = iron_analyze.run(model_type, random_weights=True, max_tokens=3)
     assert (found.agrees, found.npu_flops_share) == (True, 1)
+
+
+def test_an_operators_fault_keeps_its_own_hint(monkeypatch):
+    def faulty(*given, **named):
+        raise DesignError("kernel-build", "the kernel does not compile", None, "mend kernel.cc")
+
+    monkeypatch.setattr(Launcher, "__call__", faulty)
+    with pytest.raises(iron_analyze.IronAnalyzeError, match="does not compile") as failure:
+        iron_analyze.run("llama", random_weights=True)
+    assert failure.value.hint == "mend kernel.cc"
