@@ -149,3 +149,8 @@ def test_quick_commands_import_nothing_heavy(run, saved):
         assert done.stdout
         assert "typer" in imported
         assert not imported & {"torch", "transformers", "numpy", "libcst", "jinja2"}
+
+
+@pytest.mark.parametrize("command", ["check", "survey", "test"])
+def test_a_usage_line_has_one_ellipsis(command):
+    assert program(command, "--help").stdout.splitlines()[0].count("...") == 1
