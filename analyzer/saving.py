@@ -9,7 +9,7 @@ from iron_analyze.errors import IronAnalyzeError
 
 def save(text: str, file: str | os.PathLike[str], option: str) -> None:
     """A failure leaves what was there as it was. `option` is the flag that named the file."""
-    path = Path(os.path.expanduser(file))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = Path(os.path.expanduser(file))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and not path.is_file():

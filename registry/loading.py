@@ -66,7 +66,7 @@ def needs_record(folder: Path) -> bool:
 def _operator_folders(folders: Iterable[str | os.PathLike[str]]) -> list[Path]:
     found = []
     for folder in folders:
-        if not (inside := _folders_in(Path(folder).expanduser())):
+        if not (inside := _folders_in(Path(os.path.expanduser(folder)))):
             raise RegistryError(
                 f"{folder}: no {ENTRY_FILE} in this folder or one level below it",
                 "give --operators the folder that `iron-analyze scaffold -o` wrote to",
@@ -105,7 +105,7 @@ def _registry(source: RegistrySource) -> list[Kernel]:
         ]
     if source in UPSTREAM:
         return _file(Path(__file__).with_name("data") / f"{source}.toml", str(source))
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if not path.is_file():
         known = ", ".join([*UPSTREAM, "bundled"])
         raise RegistryError(

@@ -77,7 +77,7 @@ class _Resolver:
         if is_url(text):
             return self._from_hub(parse_url(text))
 
-        path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+        path = Path(os.path.expanduser(text))
         model_type = _model_type_named(text) if isinstance(model, str) else None
         if model_type and not any((path / file).is_file() for file in (_CONFIG, _ADAPTER_CONFIG)):
             return ModelSource(model_type, {"model_type": model_type})

@@ -62,7 +62,7 @@ def scaffold(
     """
     if not os.fspath(output):
         raise IronAnalyzeError("the output folder has no name", "give one, as in -o npu-ops")
-    root = Path(output).expanduser()
+    root = Path(os.path.expanduser(output))
     analysis = analyse(model, **options)
     # Once a gap is closed another may inherit its id, and must not be sent to the same folder.
     in_use = [kernel.name for kernel in analysis.kernels if kernel.registry == "operators"]

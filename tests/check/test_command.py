@@ -104,6 +104,8 @@ def test_a_next_command_does_not_turn_a_folder_into_an_option(run, saved, tmp_pa
         (["--batch", "-1"], "batch cannot be -1"),
         (["--registry", "absent.toml"], "absent.toml"),
         (["--operators", "absent"], "absent"),
+        (["--registry", "~no-such-user.toml"], "~no-such-user.toml"),
+        (["--operators", "~no-such-user"], "~no-such-user"),
     ],
 )
 def test_a_bad_option_gets_one_line_and_a_hint(arguments, cause):
@@ -112,6 +114,12 @@ def test_a_bad_option_gets_one_line_and_a_hint(arguments, cause):
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in error
     assert hint.startswith("hint: ")
+
+
+def test_a_tilde_that_names_no_user_stays_text(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    assert run("scaffold", "phi", "--layer", "pointwise-fused", "-o", "~no-such-user")[0] == 0
+    assert (tmp_path / "~no-such-user" / "pointwise_fused" / "kernel.cc").is_file()
 
 
 @pytest.mark.parametrize("option", ["--registry", "--operators"])
