@@ -10,7 +10,7 @@ from iron_analyze.errors import IronAnalyzeError
 _HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,95}"
 _REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
-_ID = re.compile(rf"(?P<repo>{_NAME}(?:/{_NAME})?)(?:@{_REVISION})?(?:/(?P<path>[^@]+))?")
+_ID = re.compile(rf"(?P<repo>{_NAME}(?:/{_NAME}|(?!/)))(?:@{_REVISION})?(?:/(?P<path>[^@]+))?")
 _ID_WITH_LAST_REVISION = re.compile(rf"(?P<repo>{_NAME}/{_NAME})/(?P<path>[^@]+)@{_REVISION}")
 _PAGE = re.compile(
     rf"(?P<repo>{_NAME}(?:/{_NAME})??)/(?:tree|blob|resolve|raw|blame|commits?)/{_REVISION}"

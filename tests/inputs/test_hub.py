@@ -40,6 +40,7 @@ def test_addresses_of_other_things_are_refused_without_a_request(hub):
     assert "not the page of a model" in refusal(resolve, "https://huggingface.co/datasets/a/b")
     assert "not the Hugging Face Hub" in refusal(parse_url, "https://example.invalid/a/b")
     assert parse_id("org/name/../../other") is None
+    assert parse_id("meta-llama/Llama 3.2 1B") is None
     assert hub.requests == []
 
 
