@@ -36,6 +36,15 @@ def check(
 
     reports: list[iron_analyze.Report] = []
     errors: set[str] = set()
+
+    def show(report: iron_analyze.Report) -> None:
+        if as_json:
+            output.print_json(report.to_dict())
+            return
+        if report is not reports[0]:
+            print()
+        print_report(output.page(), report, everything)
+
     for model in models:
         try:
             report = iron_analyze.check(
@@ -56,19 +65,18 @@ def check(
                 output.print_error(error)
             errors.add(error.message)
             continue
-        if as_json:
-            output.print_json(report.to_dict())
-        else:
-            if reports:
-                print()
-            print_report(output.page(), report, everything)
         reports.append(report)
-    if len(reports) > 1 and not as_json:
-        print_comparison(output.page(), reports)
+        if not html:
+            show(report)
     if html and reports:
         from iron_analyze.pages import pages
 
+        # The page comes first, because a reader such as `head` ends the process.
         save(pages.reports_page(reports), html, "--html")
+        for report in reports:
+            show(report)
+    if len(reports) > 1 and not as_json:
+        print_comparison(output.page(), reports)
     if errors:
         raise typer.Exit(output.COULD_NOT_RUN)
     if any(report.verdict != "supported" for report in reports):

@@ -53,14 +53,12 @@ def survey(
             timeout=timeout,
             progress=progress,
         )
+    if html:
+        save(result.to_html(), html, "--html")
     if as_json:
         output.print_json(result.to_dict())
     else:
         print_survey(output.page(), result, everything)
-    if html:
-        from iron_analyze.pages import pages
-
-        save(pages.survey_page(result), html, "--html")
     if all(model.scan is None for model in result.models):
         raise iron_analyze.IronAnalyzeError(
             f"no model could be checked: {result.models[0].error}",

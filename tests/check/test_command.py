@@ -162,3 +162,12 @@ def test_quick_commands_import_nothing_heavy(run, saved):
 @pytest.mark.parametrize("command", ["check", "survey", "test"])
 def test_a_usage_line_has_one_ellipsis(command):
     assert program(command, "--help").stdout.splitlines()[0].count("...") == 1
+
+
+@pytest.mark.parametrize("command", ["check", "survey"])
+def test_a_page_is_written_though_the_reader_of_the_report_has_gone(command, saved, tmp_path):
+    page = tmp_path / "page.html"
+    words = [sys.executable, "-m", "iron_analyze", command, saved(TINY_LLAMA), "--html", page]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "supported" in page.read_text(encoding="utf-8")
