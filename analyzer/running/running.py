@@ -196,7 +196,8 @@ def _perform(
     max_tokens: int,
     on_text: Callable[[str], None] | None,
 ) -> tasks.Outcome:
-    if model.can_generate():
+    # A draft model takes another model's states, and cannot generate alone.
+    if model.can_generate() and "inputs_embeds" not in feed.inputs:
         return tasks.generate(model, original, feed, max_tokens, on_text)
     outcome = tasks.call(model, original, feed)
     if on_text:
