@@ -1,4 +1,4 @@
-"""LayerNorm with a weight and an optional bias, for wide rows."""
+"""LayerNorm with a weight and an optional bias, for rows of any length."""
 
 import numpy as np
 

@@ -7,8 +7,10 @@ from iron_analyze.operators.layer_norm.op import LayerNorm
 from iron_analyze.operators.layer_norm.reference import reference
 
 
-# Falcon-7B, and the first row that L1 does not hold with its weights.
-@pytest.mark.parametrize("shape", [(4544,), (2, 35, 4544), (37, 7425)], ids=str)
+# Among them ViT, Falcon-7B, and the first row that L1 does not hold with its weights.
+@pytest.mark.parametrize(
+    "shape", [(5, 1), (33, 31), (197, 768), (4544,), (2, 35, 4544), (37, 7425)], ids=str
+)
 def test_widths(shape):
     x = (normal(*shape) + np.float32(100)).astype(bfloat16)
     affine = normal(shape[-1], seed=1), normal(shape[-1], seed=2)

@@ -239,7 +239,7 @@ def test_check_accepts_wide_norms(formula, kind):
         for width in (4096, 4097, 5120, 40_001):
             sizes = {"rows": 3, "width": width, "size": 3 * width}
             accepted = is_accepted(kind, device, formula=formula, operands=operands, **sizes)
-            assert accepted == (width > 4096)
+            assert accepted == (width > 4096 or kind == "layer_norm")
 
 
 @pytest.mark.parametrize("model", ["resnet", "convnext", "poolformer"])
