@@ -1,6 +1,6 @@
 """Which layers of a Hugging Face model have AMD Ryzen AI NPU kernels.
 
->>> report = iron_analyze.check("mixtral")
+>>> report = iron_analyze.check("mixtral", registries="iron")
 >>> report.verdict, [gap.kind for gap in report.gaps]
 ('gaps', ['moe_experts', 'moe_router'])
 """
