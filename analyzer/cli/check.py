@@ -13,7 +13,9 @@ from iron_analyze.saving import save
 def check(
     models: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL", help="A Hub id, a folder, a config file or a model type."),
+        typer.Argument(
+            metavar="MODEL...", help="A Hub id, a folder, a config file or a model type."
+        ),
     ],
     device: options.Device = "npu2",
     seq_len: options.SeqLen = None,

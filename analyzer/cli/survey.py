@@ -12,7 +12,7 @@ from iron_analyze.saving import save
 def survey(
     models: Annotated[
         list[str] | None,
-        typer.Argument(metavar="MODEL", help="Default: every model type of transformers."),
+        typer.Argument(metavar="[MODEL]...", help="Default: every model type of transformers."),
     ] = None,
     device: options.Device = "npu2",
     seq_len: options.SeqLen = None,

@@ -11,7 +11,7 @@ from iron_analyze.cli import options, output
 def test(
     folders: Annotated[
         list[Path],
-        typer.Argument(metavar="DIR", help="An operator folder, or a folder of them."),
+        typer.Argument(metavar="DIR...", help="An operator folder, or a folder of them."),
     ],
     device: options.AttachedDevice = None,
     hardware: options.Hardware = False,

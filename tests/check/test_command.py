@@ -157,6 +157,7 @@ def test_quick_commands_import_nothing_heavy(run, saved):
         assert done.stdout
         assert "typer" in imported
         assert not imported & {"torch", "transformers", "numpy", "libcst", "jinja2"}
+<<<<<<< HEAD
 
 
 @pytest.mark.parametrize("command", ["check", "survey", "test"])
@@ -171,3 +172,5 @@ def test_a_page_is_written_though_the_reader_of_the_report_has_gone(command, sav
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert "supported" in page.read_text(encoding="utf-8")
+=======
+>>>>>>> parent of 863210e (Leave the ellipsis of a list to typer)
