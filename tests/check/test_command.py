@@ -156,8 +156,7 @@ def test_quick_commands_import_nothing_heavy(run, saved):
         imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
         assert done.stdout
         assert "typer" in imported
-        assert not imported & {"torch", "transformers", "numpy", "libcst", "jinja2"}
-<<<<<<< HEAD
+        assert not imported & {"torch", "transformers", "numpy", "libcst", "jinja2", "pydantic"}
 
 
 @pytest.mark.parametrize("command", ["check", "survey", "test"])
@@ -172,5 +171,3 @@ def test_a_page_is_written_though_the_reader_of_the_report_has_gone(command, sav
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert "supported" in page.read_text(encoding="utf-8")
-=======
->>>>>>> parent of 863210e (Leave the ellipsis of a list to typer)
