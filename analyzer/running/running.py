@@ -1,5 +1,6 @@
 """`run` and `convert`: the library functions that execute a model on operators."""
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -112,9 +113,11 @@ def run(
         notes: list[str] = []
         if random_weights:
             original = with_random_weights(shrunken(source), seed)
-            feed = random_feed(original, source, seed)
+            # A model may rebuild its own layers when it is called, as BigBird does.
+            stand_in = copy.deepcopy(original, {id(each): each for each in original.parameters()})
+            feed = random_feed(stand_in, source, seed)
             with _as_failures_of_the_input(random_weights):
-                damp_until_steady(original, feed)
+                damp_until_steady(stand_in, feed)
         else:
             parameters = _parameters(source, trust_remote_code)
             file = None if input is None else Path(input)

@@ -18,6 +18,7 @@ ARCHITECTURES = [
         "vit",
         "resnet",
         "longformer",
+        "big_bird",
         "whisper",
         "clip",
     ),
