@@ -20,6 +20,7 @@ from iron_analyze.scan.storage import wildcard
 from iron_analyze.scan.trace.boundaries import RECURRENCES
 from iron_analyze.scan.trace.graph import Node, Origin, Use, Value, map_nested, whole
 
+CHECK_INSTEAD = "`iron-analyze check` still reports on this model"
 #: Moving data into place is the host's part of an operation.
 _MOVES = frozenset({"cat", "constant_pad_nd", "repeat"})
 _HUGE = 1e30
@@ -54,7 +55,7 @@ class Tally:
 def recurrent_layer_error(path: str) -> IronAnalyzeError:
     return IronAnalyzeError(
         f"{path} is a recurrent layer, which `run` cannot execute",
-        "`iron-analyze check` still reports on this model",
+        CHECK_INSTEAD,
     )
 
 

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from iron_analyze.errors import IronAnalyzeError
 from iron_analyze.inputs.model_source import ModelSource
+from iron_analyze.running.execution import CHECK_INSTEAD
 from iron_analyze.running.feeding import Feed
 from iron_analyze.running.shrinking import PROMPT_TOKENS
 from iron_analyze.scan.result import ScanOptions
@@ -44,7 +45,7 @@ def random_feed(model: PreTrainedModel, source: ModelSource, seed: int) -> Feed:
             return Feed(inputs)
     raise IronAnalyzeError(
         f"{source.name} does not run on random inputs: {cause or NO_INPUT}",
-        "`iron-analyze check` still reports on this model",
+        CHECK_INSTEAD,
     )
 
 

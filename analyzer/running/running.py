@@ -4,8 +4,7 @@ import copy
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -20,11 +19,12 @@ from iron_analyze.inputs.model_source import ModelSource
 from iron_analyze.registry.loading import left_out
 from iron_analyze.running import feeding, tasks
 from iron_analyze.running.conversion import Conversion
-from iron_analyze.running.execution import Tally
+from iron_analyze.running.divergence import find_divergence
+from iron_analyze.running.execution import CHECK_INSTEAD, Tally
 from iron_analyze.running.loading import load, refuse_if_recurrent
 from iron_analyze.running.random_inputs import random_feed
 from iron_analyze.running.random_weights import damp_until_steady, with_random_weights
-from iron_analyze.running.result import LEAST_COSINE, Divergence, Executed, Run
+from iron_analyze.running.result import Executed, Run
 from iron_analyze.running.shrinking import shrunken
 from iron_analyze.scan.result import ScanOptions
 from iron_analyze.scan.scanning import scan
@@ -33,8 +33,6 @@ from iron_analyze.scan.trace.failure import cause_of
 from iron_analyze.scan.trace.tracing import quiet
 
 MAX_TOKENS = 8192
-#: Several times what rounding to bfloat16 and any operator's tolerance allow.
-_FAULTY_ERROR = 0.05
 
 
 def convert(
@@ -157,7 +155,7 @@ def run(
                 Executed(**vars(place), calls=calls, flops=tally.flops[place])
                 for place, calls in tally.calls.items()
             ),
-            divergence=_divergence(conversion, original, outcome, cosine),
+            divergence=find_divergence(conversion, original, outcome, cosine),
             notes=tuple(notes),
         )
 
@@ -217,7 +215,7 @@ def _as_failures_of_the_input(is_random: bool) -> Iterator[None]:
     except (LookupError, ValueError, RuntimeError, TypeError, AttributeError) as error:
         if is_random:
             what = "the shrunken copy failed on random inputs"
-            hint = "`iron-analyze check` still reports on this model"
+            hint = CHECK_INSTEAD
         else:
             what = "the model failed on this input"
             hint = "try an input of another length, or fewer --max-tokens"
@@ -226,34 +224,3 @@ def _as_failures_of_the_input(is_random: bool) -> Iterator[None]:
 
 def _same_best(outcome: tasks.Outcome) -> torch.Tensor:
     return outcome.found.argmax(1) == outcome.wanted.argmax(1)
-
-
-def _may_hide_a_fault(outcome: tasks.Outcome) -> bool:
-    """A cosine misses a wrong scale, and errors that are small beside an offset of all logits."""
-    if outcome.found.shape[1] == 1:
-        return True
-    found, wanted = tasks.without_ruled_out(outcome.found, outcome.wanted)
-    found, wanted = (rows - rows.mean(1, keepdim=True) for rows in (found, wanted))
-    return bool(((found - wanted).norm(dim=1) > _FAULTY_ERROR * wanted.norm(dim=1)).any())
-
-
-def _divergence(
-    conversion: Conversion, original: torch.nn.Module, outcome: tasks.Outcome, cosine: float
-) -> Divergence | None:
-    """If need be, runs the model again with each operation also done on the CPU."""
-    is_close = cosine >= LEAST_COSINE
-    if conversion.tally.errors is None and (not is_close or _may_hide_a_fault(outcome)):
-        conversion.tally = Tally(errors=[], on_progress=conversion.tally.on_progress)
-        outcome.repeat(conversion.model)
-    errors = conversion.tally.errors or []
-    faults = [each for each in errors if each[2] > _FAULTY_ERROR]
-    if not faults and (is_close or not errors):
-        return None
-    place, path, error = faults[0] if faults else max(errors, key=lambda each: each[2])
-    found = Divergence(place.kind, path, place.kernel, min(error, 1e9), bool(faults))
-    if not faults:
-        # A few models do not run in bfloat16. In place, as nothing uses the original after this.
-        with suppress(RuntimeError):
-            rounded = outcome.repeat(original.to(torch.bfloat16))
-            return replace(found, bfloat16_cosine=tasks.least_cosine(rounded, outcome.wanted))
-    return found

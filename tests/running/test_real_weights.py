@@ -15,7 +15,7 @@ from PIL import Image
 import iron_analyze
 from iron_analyze import IronAnalyzeError
 from iron_analyze.cli import output
-from iron_analyze.running import conversion, loading, running
+from iron_analyze.running import conversion, divergence, loading
 from iron_analyze.running.launcher import Launcher
 from iron_analyze.running.terminal import print_run
 
@@ -82,7 +82,7 @@ def test_a_wrong_operator_is_found_with_real_weights(monkeypatch, chat_folder):
 
 
 def test_rounding_is_told_from_a_fault(monkeypatch, chat_folder, capsys):
-    monkeypatch.setattr(running, "LEAST_COSINE", 1 - 1e-12)
+    monkeypatch.setattr(divergence, "LEAST_COSINE", 1 - 1e-12)
     found = iron_analyze.run(chat_folder, prompt="w1", max_tokens=2)
     assert not found.agrees
     assert not found.divergence.is_fault
