@@ -43,12 +43,6 @@ ROUTER_SETTINGS = ["top_k", "scoring", "scores_first", "renormalize", "scale"]
 ROUTER_SETTINGS += ["groups", "top_groups", "group_best"]
 
 
-@pytest.fixture(params=["npu1", "npu2"])
-def device(request):
-    with emulate(request.param):
-        yield request.param
-
-
 @pytest.fixture
 def npu2():
     with emulate("npu2"):

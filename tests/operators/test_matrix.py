@@ -30,12 +30,6 @@ CLASSES = {
 SIZES = {1: [1, 2, 5, 16, 33, 257, 1000], 2: [1, 2, 7, 8, 14, 17, 45], 3: [1, 2, 5, 8]}
 
 
-@pytest.fixture(params=["npu1", "npu2"])
-def device(request):
-    with emulate(request.param):
-        yield request.param
-
-
 def load(kind, module="op"):
     found = importlib.import_module(f"iron_analyze.operators.{kind}.{module}")
     return getattr(found, CLASSES[kind] if module == "op" else "reference")

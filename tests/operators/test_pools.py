@@ -31,12 +31,6 @@ IN_TORCH = {
 }
 
 
-@pytest.fixture(params=["npu1", "npu2"])
-def device(request):
-    with emulate(request.param):
-        yield request.param
-
-
 def load(name, module="op"):
     found = importlib.import_module(f"iron_analyze.operators.{name}.{module}")
     return getattr(found, name.title().replace("_", "") if module == "op" else "reference")

@@ -28,12 +28,6 @@ KINDS = {
 }
 
 
-@pytest.fixture(params=["npu1", "npu2"])
-def device(request):
-    with emulate(request.param):
-        yield request.param
-
-
 def load(kind):
     return getattr(importlib.import_module(f"iron_analyze.operators.{kind}.op"), KINDS[kind][0])()
 
