@@ -99,9 +99,9 @@ def _unfused_attention(operation: Operation, sizes: Mapping[str, Any]) -> Decomp
 def _rowwise(
     whole: Operation, formula: str, operands: Mapping[str, str], rows: int, width: int
 ) -> Operation:
-    sizes = {"rows": rows, "width": width, "size": rows * width}
-    attributes = {"formula": formula, "operands": operands, "prepared": ["w"], **sizes}
     size = rows * width
+    sizes = {"rows": rows, "width": width, "size": size}
+    attributes = {"formula": formula, "operands": operands, "prepared": ["w"], **sizes}
     return replace(
         whole, kind="pointwise", attributes=attributes, flops=size, bytes=2 * _BF16 * size
     )

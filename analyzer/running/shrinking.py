@@ -86,17 +86,13 @@ def _capping(keys: re.Pattern[str], most: int) -> Change:
 
 def _keep_layers(part: Config, count: int) -> None:
     depths = {n for key, n in part.items() if _DEPTH.fullmatch(key) and type(n) is int}
+    is_cut = max(depths, default=0) > count
     for key, value in part.items():
         if isinstance(value, list) and len(value) in depths:
             part[key] = _one_of_each(value, count)
-        elif (
-            isinstance(value, list)
-            and _LAYER_NUMBERS.fullmatch(key)
-            and max(depths, default=0) > count
-        ):
-            part[key] = [n for n in value if type(n) is not int or n < count] or [count - 1] * bool(
-                value
-            )
+        elif is_cut and isinstance(value, list) and value and _LAYER_NUMBERS.fullmatch(key):
+            # If all the layers that it names are cut, the last one left takes their place.
+            part[key] = [n for n in value if type(n) is not int or n < count] or [count - 1]
         elif isinstance(value, dict) and key == "per_layer_config":
             part[key] = {layer: own for layer, own in value.items() if int(layer) < count}
     _set(part, _DEPTH.fullmatch, lambda depth: min(depth, count))

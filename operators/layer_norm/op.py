@@ -3,12 +3,12 @@
 import numpy as np
 
 from iron_analyze.operators.common.host import Array
-from iron_analyze.operators.common.norms.operator import WideNorm
+from iron_analyze.operators.common.norms.operator import RowNorm
 from iron_analyze.operators.layer_norm.design import layer_norm_design
 from iron_analyze.operators.layer_norm.long_design import long_layer_norm_design
 
 
-class LayerNorm(WideNorm):
+class LayerNorm(RowNorm):
     """(x - mean) / sqrt(variance + eps) * weight + bias, along the last axis."""
 
     KIND, STATISTICS = "layer_norm", 2

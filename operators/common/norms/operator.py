@@ -14,7 +14,7 @@ from iron_analyze.operators.common.limits import check_limits
 from iron_analyze.operators.common.weights import bfloat16_array
 
 
-class WideNorm:
+class RowNorm:
     """Rows lie along the last axis of x, and each further operand is one row."""
 
     #: The kind of operation, and the statistics that a row needs before its result.
